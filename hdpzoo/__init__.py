@@ -1,0 +1,9 @@
+"""Bayesian nonparametric models for PyMC.
+
+Call a factory, run ``pm.sample()``, and read the result with ArviZ or the functions here.
+The public names are listed in ``__init__.pyi``, and each is imported when first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Users' tables, text and sequences, turned into checked arrays."""

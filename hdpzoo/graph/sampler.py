@@ -1,0 +1,112 @@
+"""What a model gives `CRFGibbs`: a plan that hangs on its variables, and a sampler."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from pytensor.tensor import TensorVariable
+
+from hdpzoo.kernels.hyperparameters import Prior
+
+
+class Hyperparameter(NamedTuple):
+    """A hyperparameter's starting value and its prior, which is `FIXED` unless we learn it."""
+
+    start: float
+    prior: Prior
+
+
+class Chain(NamedTuple):
+    """One chain, as it starts."""
+
+    rng: Generator
+    number: int  # consecutive over the chains of a run; use it to vary where they start
+    tune: int
+    draws: int
+    initial_clusters: int | None
+
+
+class Inputs(NamedTuple):
+    """What a sampler reads from the graph when sampling starts."""
+
+    observed: np.ndarray
+    hyperparameters: Mapping[str, Hyperparameter]
+    constant: Callable[[str], np.ndarray]  # the present value of one of the model's data variables
+
+
+class Sampler(ABC):
+    """One model's Markov chain, in plain arrays. Names here lack the model's prefix.
+
+    A sampler is pickled before `start` is called, so it builds its state there.
+    """
+
+    statistics: Mapping[str, Any]  # the dtype of each statistic that `advance` returns
+    progress: tuple[str, str] = ("n_clusters", "Clusters")  # a statistic and its column's heading
+    watched: tuple[str, ...] = ("n_clusters", "partition_logp")  # statistics that set the pace
+    tune: int = 400  # the default number of warm-up draws
+    sweeps: int = 1  # the default number of sweeps per draw
+    max_sweeps: int = 1  # warm-up raises the sweeps as far as this while draws are correlated
+
+    @abstractmethod
+    def start(self, chain: Chain) -> None:
+        """Forget any earlier chain, and set up this one."""
+
+    @abstractmethod
+    def advance(
+        self, sweeps: int, given: Mapping[str, Any]
+    ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """Run `sweeps` sweeps, and return the free variables and the statistics.
+
+        `given` holds the present values of the hyperparameters that this sampler does not learn.
+        The free variables are returned untransformed; entries that the step does not own are
+        ignored.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How to sample one model. Names here lack the model's prefix."""
+
+    prefix: str
+    observed: str
+    variables: tuple[str, ...]  # the free variables that only our sampler can draw
+    learned: Mapping[str, Hyperparameter]
+    domains: Mapping[str, "Domain"]  # of every hyperparameter, learned or not
+    make_sampler: Callable[[Inputs], Sampler]
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a hyperparameter may take: positive, or from zero up to but not one."""
+
+    unit: bool
+
+    @property
+    def upper(self) -> float:
+        return 1.0 if self.unit else np.inf
+
+    def check(self, name: str, value: Any) -> None:
+        """Refuse a value outside the domain."""
+        above = value >= 0 if self.unit else value > 0
+        if not np.all(above & (value < self.upper)):
+            rule = "at least 0 and less than 1" if self.unit else "positive and finite"
+            raise ValueError(f"`{name}` must be {rule}; got {value}.")
+
+
+POSITIVE, UNIT = Domain(unit=False), Domain(unit=True)
+
+
+def attach_plan(variable: TensorVariable, plan: Plan) -> None:
+    """Hang `plan` on a private copy of the variable's Op, which outlives `pm.do` and the like."""
+    op = copy.copy(variable.owner.op)
+    op.hdpzoo_plan = plan
+    variable.owner.op = op
+
+
+def plan_of(variable: TensorVariable) -> Plan | None:
+    """The plan of the model that a random variable belongs to, if it is one of ours."""
+    return getattr(variable.owner.op, "hdpzoo_plan", None) if variable.owner else None

@@ -1,0 +1,145 @@
+"""The step method that `pm.sample` picks for our models."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.random import Generator
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pytensor.tensor import TensorVariable
+from rich.markup import escape
+from rich.progress import TextColumn
+from rich.table import Column
+
+from hdpzoo.data.arguments import whole_number
+from hdpzoo.graph.binding import Binding, Point
+from hdpzoo.graph.pacing import Pace
+from hdpzoo.graph.sampler import Chain, plan_of
+
+
+class CRFGibbs(BlockedStep):
+    """Compiled Gibbs sampling in the Chinese restaurant franchise.
+
+    `pm.sample()` picks this step unasked. Build it yourself only to set an option, or pass the
+    options as ``pm.sample(crf_gibbs={"sweeps": 10})``.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        The variables to sample. By default, those of every hdpzoo model in `model`.
+    sweeps : int, optional
+        Sweeps over the data per draw. By default each chain chooses during warm-up, and records
+        its choice in ``sample_stats["sweeps"]``.
+    initial_clusters : int, optional
+        The number of clusters that every chain starts with. By default some chains start with too
+        few and some with too many, so that R-hat can tell when one is stuck.
+    model : pm.Model, optional
+        By default, the model whose context is open.
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> with hz.dp_mixture([1.1, 0.9, 1.3, 7.2, 6.8]):
+    ...     idata = pm.sample(step=hz.CRFGibbs(sweeps=10), quiet=True)
+    """
+
+    name = "crf_gibbs"
+    _state_class = StepMethodState
+
+    def __init__(
+        self,
+        vars: Sequence[TensorVariable] | None = None,
+        *,
+        sweeps: int | None = None,
+        initial_clusters: int | None = None,
+        model: pm.Model | None = None,
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        rng: Generator | int | None = None,
+        blocked: bool = True,
+    ) -> None:
+        model = pm.modelcontext(model)
+        self._sweeps = None if sweeps is None else whole_number("sweeps", sweeps)
+        self._initial_clusters = (
+            None if initial_clusters is None else whole_number("initial_clusters", initial_clusters)
+        )
+        if vars is None:
+            claimed = [variable for variable in model.free_RVs if plan_of(variable)]
+        else:
+            claimed = [model.values_to_rvs[v] for v in get_value_vars_from_user_vars(vars, model)]
+        plans = [plan for variable in claimed if (plan := plan_of(variable))]
+        if not plans or len(plans) < len(claimed):
+            raise ValueError("CRFGibbs samples only variables that an hdpzoo factory made.")
+        self.vars = [model.rvs_to_values[variable] for variable in claimed]
+        self.rng = get_random_generator(rng)
+        start = initial_point or model.initial_point()
+        distinct = {plan.prefix: plan for plan in plans}.values()
+        self._bindings = [Binding(plan, model, claimed, start) for plan in distinct]
+        self._paces: list[Pace] = []
+        self.tune = True
+
+        dtypes = {
+            binding.full(name): dtype
+            for binding in self._bindings
+            for name, dtype in {**binding.sampler.statistics, "sweeps": np.int64}.items()
+        }
+        self.stats_dtypes = [dtypes]
+        self.stats_dtypes_shapes = {
+            name: (dtype, None if dtype is object else []) for name, dtype in dtypes.items()
+        }
+        self.default_tune_steps = max(binding.sampler.tune for binding in self._bindings)
+
+    @staticmethod
+    def competence(var: TensorVariable, has_grad: bool) -> Competence:
+        """Claim the variables that a factory made, and no others."""
+        return Competence.IDEAL if plan_of(var) else Competence.INCOMPATIBLE
+
+    def setup_chain(self, rng: Generator, tune: int, draws: int) -> None:
+        """Start a new chain."""
+        super().setup_chain(rng, tune, draws)
+        # PyMC does not pass the chain's number, but spawns the chains' generators in order.
+        number = sum(getattr(self.rng.bit_generator.seed_seq, "spawn_key", ()))
+        self.tune = tune > 0
+        self._paces = []
+        for binding in self._bindings:
+            sampler = binding.sampler
+            sampler.start(Chain(self.rng, number, tune, draws, self._initial_clusters))
+            self._paces.append(
+                Pace(self._sweeps or sampler.sweeps, self._sweeps or sampler.max_sweeps)
+            )
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        """Make one draw."""
+        if not self._paces:
+            self.setup_chain(self.rng, 0, 1)
+        recorded = {}
+        for binding, pace in zip(self._bindings, self._paces, strict=True):
+            updates, statistics = binding.advance(point, pace.sweeps)
+            point = point | updates
+            for name, value in (statistics | {"sweeps": pace.sweeps}).items():
+                recorded[binding.full(name)] = value
+            if self.tune:
+                scalars = [value for value in updates.values() if value.ndim == 0]
+                pace.observe([*scalars, *(statistics[name] for name in binding.sampler.watched)])
+        return point, [recorded]
+
+    def _progressbar_config(self, n_chains: int = 1) -> tuple[list[TextColumn], dict[str, Any]]:
+        headings = {
+            f"hdpzoo_{i}": escape(f"{binding.plan.prefix} {binding.sampler.progress[1]}".strip())
+            for i, binding in enumerate(self._bindings)
+        }
+        columns = [
+            TextColumn(f"{{task.fields[{field}]}}", table_column=Column(heading, ratio=1))
+            for field, heading in headings.items()
+        ]
+        return columns, {field: [0] * n_chains for field in headings}
+
+    def _make_progressbar_update_functions(self) -> tuple[Callable[..., dict[str, Any]]]:
+        shown = [binding.full(binding.sampler.progress[0]) for binding in self._bindings]
+        return (lambda stats: {f"hdpzoo_{i}": stats[name] for i, name in enumerate(shown)},)
+
+
+STEP_METHODS.append(CRFGibbs)

@@ -1,0 +1,1 @@
+"""Compiled pieces of the samplers, on plain arrays."""

@@ -1,0 +1,71 @@
+"""Random draws that numba's generator lacks, or gives with underflow."""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels.jit import kernel
+
+
+@kernel
+def log_add(a: float, b: float) -> float:
+    """log(exp(a) + exp(b))."""
+    high, low = max(a, b), min(a, b)
+    return high if low == -np.inf else high + math.log1p(math.exp(low - high))
+
+
+@kernel
+def draw_log_gamma(shape: float, rng: Generator) -> float:
+    """The log of a Gamma(shape, 1) draw, finite however small the shape."""
+    if shape >= 1.0:
+        return math.log(rng.standard_gamma(shape))
+    return math.log(rng.standard_gamma(shape + 1.0)) - rng.standard_exponential() / shape
+
+
+@kernel
+def draw_log_dirichlet(shapes: np.ndarray, out: np.ndarray, rng: Generator) -> None:
+    """Fill `out`, which may be `shapes`, with the logs of a Dirichlet(shapes) draw."""
+    total = -np.inf
+    for k in range(shapes.size):
+        out[k] = draw_log_gamma(shapes[k], rng)
+        total = log_add(total, out[k])
+    for k in range(shapes.size):
+        out[k] -= total
+
+
+@kernel
+def draw_below(n: int, rng: Generator) -> int:
+    """A uniform integer from 0 to n − 1."""
+    return min(int(rng.random() * n), n - 1)
+
+
+@kernel
+def shuffle(items: np.ndarray, rng: Generator) -> None:
+    """Put `items` in a uniformly random order."""
+    for i in range(items.size - 1, 0, -1):
+        j = draw_below(i + 1, rng)
+        items[i], items[j] = items[j], items[i]
+
+
+@kernel
+def draw_index(weights: np.ndarray, total: float, rng: Generator) -> int:
+    """An index with probability weights[k] / total. A weight of zero is never drawn."""
+    remaining = rng.random() * total
+    last = 0
+    for k in range(weights.size):
+        if weights[k] > 0.0:
+            last = k
+            remaining -= weights[k]
+            if remaining < 0.0:
+                break
+    return last
+
+
+@kernel
+def draw_table_count(customers: int, concentration: float, rng: Generator) -> int:
+    """The number of tables that `customers` open in a Chinese restaurant process."""
+    tables = min(customers, 1)
+    for seated in range(1, customers):
+        tables += rng.random() * (concentration + seated) < concentration
+    return tables

@@ -1,0 +1,173 @@
+"""Updates of positive hyperparameters, under any prior."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels.jit import inlined, kernel
+
+MAX_STEPS_OUT = 32
+
+
+class Prior(NamedTuple):
+    """The prior density of a hyperparameter's log, as a table to interpolate.
+
+    An empty table means that the sampler leaves the hyperparameter as it is.
+    """
+
+    knots: np.ndarray
+    log_density: np.ndarray
+
+
+FIXED = Prior(np.empty(0), np.empty(0))
+
+
+@kernel
+def log_prior(prior: Prior, log_value: float) -> float:
+    """The log prior density of the hyperparameter's log."""
+    knots = prior.knots
+    low, high = 0, knots.size - 1
+    if not knots[low] <= log_value <= knots[high]:
+        return -np.inf
+    while high - low > 1:
+        middle = (low + high) // 2
+        if knots[middle] <= log_value:
+            low = middle
+        else:
+            high = middle
+    left, right = prior.log_density[low], prior.log_density[high]
+    if min(left, right) == -np.inf:
+        return -np.inf
+    return left + (right - left) * (log_value - knots[low]) / (knots[high] - knots[low])
+
+
+@inlined
+def slice_sample(
+    log_density: Callable[[float, Any], float], arguments: Any, start: float, rng: Generator
+) -> float:
+    """One slice-sampling update (Neal 2003) that leaves exp(log_density(x, arguments)) alone."""
+    level = log_density(start, arguments) - rng.standard_exponential()
+    left = start - rng.random()
+    right = left + 1.0
+    steps_left = int(rng.random() * MAX_STEPS_OUT)
+    steps_right = MAX_STEPS_OUT - 1 - steps_left
+    while steps_left > 0 and log_density(left, arguments) > level:
+        left -= 1.0
+        steps_left -= 1
+    while steps_right > 0 and log_density(right, arguments) > level:
+        right += 1.0
+        steps_right -= 1
+    result = start
+    while right - left > 1e-12:
+        proposal = left + rng.random() * (right - left)
+        if log_density(proposal, arguments) > level:
+            result = proposal
+            break
+        if proposal < start:
+            left = proposal
+        else:
+            right = proposal
+    return result
+
+
+@kernel
+def log_rising(base: float, count: float) -> float:
+    """log Γ(base + count) / Γ(base), accurate for a huge base too."""
+    if base > 1e7:
+        return count * (math.log(base + count) - 1.0) + (base - 0.5) * math.log1p(count / base)
+    return math.lgamma(base + count) - math.lgamma(base)
+
+
+@kernel
+def log_openings(n_tables: int, n_customers: int, concentration: float, discount: float) -> float:
+    """The part of a seating's log probability that involves the concentration.
+
+    With t tables and n customers, that is log ∏_{0<k<t} (c + k·d) / ∏_{0<i<n} (c + i).
+    """
+    if n_customers == 0:
+        return 0.0
+    if discount > 0.0:
+        opened = log_rising(concentration / discount + 1.0, n_tables - 1.0)
+        opened += (n_tables - 1) * math.log(discount)
+    else:
+        opened = (n_tables - 1) * math.log(concentration)
+    return opened - log_rising(concentration + 1.0, n_customers - 1.0)
+
+
+@kernel
+def log_partition_prior(sizes: np.ndarray, concentration: float, discount: float) -> float:
+    """The log probability of one partition with these cluster sizes under a Pitman-Yor process."""
+    n_customers = 0
+    total = -sizes.size * math.lgamma(1.0 - discount)
+    for size in sizes:
+        n_customers += size
+        total += math.lgamma(size - discount)
+    return total + log_openings(sizes.size, n_customers, concentration, discount)
+
+
+@kernel
+def _concentration_density(log_value: float, given: tuple[Prior, int, int, float]) -> float:
+    prior, n_tables, n_customers, discount = given
+    seating = log_openings(n_tables, n_customers, math.exp(log_value), discount)
+    return log_prior(prior, log_value) + seating
+
+
+@kernel
+def update_concentration(
+    value: float, prior: Prior, n_tables: int, n_customers: int, discount: float, rng: Generator
+) -> float:
+    """Update one restaurant's concentration, given its numbers of tables and customers.
+
+    At the top of a franchise, the tables are the dishes and the customers are the tables below.
+    """
+    if prior.knots.size == 0:
+        return value
+    given = (prior, n_tables, n_customers, discount)
+    return math.exp(slice_sample(_concentration_density, given, math.log(value), rng))
+
+
+@kernel
+def _discount_density(log_value: float, given: tuple[Prior, np.ndarray, float]) -> float:
+    prior, sizes, concentration = given
+    if log_value >= 0.0:
+        return -np.inf
+    seating = log_partition_prior(sizes, concentration, math.exp(log_value))
+    return log_prior(prior, log_value) + seating
+
+
+@kernel
+def update_discount(
+    value: float, prior: Prior, sizes: np.ndarray, concentration: float, rng: Generator
+) -> float:
+    """Update one restaurant's discount, given the sizes of its tables."""
+    if prior.knots.size == 0:
+        return value
+    given = (prior, sizes, concentration)
+    return math.exp(slice_sample(_discount_density, given, math.log(value), rng))
+
+
+@kernel
+def _group_density(log_value: float, given: tuple[Prior, int, np.ndarray]) -> float:
+    prior, n_tables, group_sizes = given
+    value = math.exp(log_value)
+    total = log_prior(prior, log_value) + n_tables * log_value
+    for size in group_sizes:
+        total -= log_rising(value, float(size))
+    return total
+
+
+@kernel
+def update_group_concentration(
+    value: float, prior: Prior, n_tables: int, group_sizes: np.ndarray, rng: Generator
+) -> float:
+    """Update the concentration α that the restaurants of a franchise share.
+
+    Given m tables in all, p(α | m, n) ∝ p(α) α^m ∏_j Γ(α) / Γ(α + n_j).
+    """
+    if prior.knots.size == 0:
+        return value
+    given = (prior, n_tables, group_sizes)
+    return math.exp(slice_sample(_group_density, given, math.log(value), rng))

@@ -1,0 +1,1 @@
+"""Dirichlet-process and hierarchical Dirichlet-process mixtures."""

@@ -1,0 +1,1 @@
+"""Plots, one file each. They draw what the result functions compute."""

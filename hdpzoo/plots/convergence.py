@@ -1,0 +1,76 @@
+"""Traces of the label-free quantities."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection
+from arviz_stats.base import array_stats
+
+from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.stats.fit import Fit
+from hdpzoo.stats.summary import label_free
+
+MAX_PANELS = 12
+
+
+def plot_convergence(
+    idata: xr.DataTree,
+    *,
+    name: str | None = None,
+    var_names: Sequence[str] | None = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    visuals: Visuals = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot each chain's trace of the quantities in `summary`.
+
+    Parameters
+    ----------
+    idata : DataTree
+    name : str, optional
+        The model, if `idata` holds several.
+    var_names : list of str, optional
+        The quantities to show. By default, the first twelve.
+    plot_collection, backend, visuals, **pc_kwargs
+        As in ArviZ. The visuals are "trace" and "legend".
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> with hz.dp_mixture([1.1, 0.9, 1.3, 7.2, 6.8]):
+    ...     idata = pm.sample(quiet=True)
+    >>> figure = hz.plot_convergence(idata)
+    """
+    quantities = label_free(Fit(idata, name))
+    if var_names is not None:
+        quantities = quantities[[var_names] if isinstance(var_names, str) else list(var_names)]
+    traces = {}
+    for variable, draws in quantities.items():
+        for index in np.ndindex(draws.shape[2:]):
+            labels = [str(draws[d].values[i]) for d, i in zip(draws.dims[2:], index, strict=True)]
+            title = f"{variable}[{', '.join(labels)}]" if labels else str(variable)
+            traces[title] = draws.values[:, :, *index]
+    titles = list(traces)[: MAX_PANELS if var_names is None else None]
+    canvas = Canvas(
+        titles, plot_collection, backend, visuals, pc_kwargs, columns=2, size=(0.8, 0.4)
+    )
+    for axes, title in zip(canvas.axes, titles, strict=True):
+        for i, chain in enumerate(quantities["chain"].values):
+            trace = quantities["draw"].values, traces[title][i]
+            style = {"color": color(i), "linewidth": 0.6, "alpha": 0.7, "label": f"chain {chain}"}
+            canvas.draw("trace", axes.plot, *trace, **style)
+        axes.set_title(plain(title), loc="left", fontsize="medium")
+        if len(traces[title]) > 1 and traces[title].shape[1] > 3 and np.ptp(traces[title]) > 0:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                rhat = float(array_stats.rhat(traces[title]))
+            axes.set_title(f"R-hat {rhat:.3f}", loc="right", fontsize="small")
+        axes.margins(x=0)
+    for axes in canvas.axes[-2:]:
+        axes.set_xlabel("Draw")
+    handles = canvas.axes[0].get_legend_handles_labels()
+    legend = canvas.axes[0].figure.legend
+    canvas.draw("legend", legend, *handles, loc="outside upper center", ncols=8, frameon=False)
+    return canvas.collection

@@ -1,0 +1,1 @@
+"""Label-free summaries of a sampled model."""

@@ -1,0 +1,108 @@
+"""One model's share of a `DataTree`, under the names that the model itself uses."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from hdpzoo.data.spec import SPEC_NAME, decode_spec, qualify
+
+SAMPLE_DIMS = ("chain", "draw")
+
+
+class Fit:
+    """The draws, statistics and data of the model called `name`, or of the only model."""
+
+    def __init__(self, idata: xr.DataTree, name: str | None = None) -> None:
+        if not isinstance(idata, xr.DataTree):
+            raise TypeError(
+                f"Expected the DataTree that pm.sample() returns; got {type(idata).__name__}."
+            )
+        self.idata = idata
+        stored = idata["constant_data"].data_vars if "constant_data" in idata.children else {}
+        parts = [str(variable).rpartition("::") for variable in stored]
+        names = [prefix for prefix, _, last in parts if last == SPEC_NAME]
+        if not names:
+            raise ValueError(
+                "This DataTree holds no hdpzoo model: its `constant_data` group should have a "
+                f"variable `{SPEC_NAME}`. Pass all of what pm.sample() returned."
+            )
+        if name in names:
+            matches = [name]
+        else:
+            matches = [full for full in names if name is None or full.endswith(f"::{name}")]
+        if len(matches) != 1:
+            raise ValueError(f"Choose a model with `name=`; this DataTree holds {sorted(names)}.")
+        self.prefix: str = matches[0]
+        self.spec: dict[str, Any] = decode_spec(stored[self.full(SPEC_NAME)].values)
+        self.kind: str = self.spec["kind"]
+
+    def full(self, name: str) -> str:
+        """`name` with the model's prefix."""
+        return qualify(self.prefix, name)
+
+    def require(self, function: str, *kinds: str) -> None:
+        """Refuse a model of another kind than `function` is for."""
+        if self.kind not in kinds:
+            raise ValueError(
+                f"`{function}` is for {' and '.join(kinds)} models; this is a {self.kind} model."
+            )
+
+    def has(self, name: str, *groups: str) -> bool:
+        """Whether one of the groups holds `name`."""
+        return any(
+            group in self.idata.children and self.full(name) in self.idata[group].data_vars
+            for group in groups
+        )
+
+    def get(self, name: str, *groups: str) -> xr.DataArray:
+        """`name`, from the first group that holds it, with the prefix taken off its dims."""
+        group = next((group for group in groups if self.has(name, group)), None)
+        if group is None:
+            hint = " Only CRFGibbs records it." if groups[0] == "sample_stats" else ""
+            raise ValueError(f"`{self.full(name)}` is missing from `{groups[0]}`.{hint}")
+        array = self.idata[group].dataset[self.full(name)]
+        prefix = self.full("")
+        return array.rename(name).rename({d: str(d).removeprefix(prefix) for d in array.dims})
+
+    def draws(self, name: str) -> xr.DataArray:
+        """A variable or statistic as (chain, draw, ...). A fixed hyperparameter is repeated."""
+        if self.has(name, "constant_data", "observed_data"):
+            fixed = self.get(name, "constant_data", "observed_data")
+            return fixed.expand_dims(self.sample_coords)
+        array = self.get(name, "posterior", "sample_stats")
+        missing = [dim for dim in SAMPLE_DIMS if dim not in array.dims]
+        return array.expand_dims(missing).transpose(*SAMPLE_DIMS, ...)
+
+    def flat(self, name: str) -> np.ndarray:
+        """The same as `draws`, with the chains joined into one leading axis."""
+        values = self.draws(name).values
+        return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+    def constant(self, name: str) -> np.ndarray:
+        """The values of a data variable, observed or not."""
+        return self.get(name, "constant_data", "observed_data").values
+
+    def remainder(self) -> np.ndarray:
+        """In each of the flat draws, the position of the weight that holds what the sticks left.
+
+        It is the last, unless the components have been reordered.
+        """
+        gaps = np.abs(self.flat("weights") - self.flat("leftover_mass")[:, None])
+        return gaps.shape[1] - 1 - gaps[:, ::-1].argmin(axis=1)
+
+    @property
+    def sample_coords(self) -> dict[str, np.ndarray]:
+        """The labels of the chains and of the draws."""
+        if "posterior" not in self.idata.children:
+            raise ValueError("This DataTree has no `posterior` group. Run pm.sample() first.")
+        posterior = self.idata["posterior"]
+        coords = {dim: np.atleast_1d(posterior[dim].values) for dim in SAMPLE_DIMS}
+        if not all(labels.size for labels in coords.values()):
+            raise ValueError("The `posterior` group holds no draws.")
+        return coords
+
+
+def spread(n_draws: int, most: int) -> np.ndarray:
+    """The positions of at most `most` evenly spaced draws."""
+    return np.linspace(0, n_draws - 1, min(n_draws, most)).round().astype(np.int64)

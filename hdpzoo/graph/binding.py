@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from scipy.special import logit
 
 from hdpzoo.data.spec import qualify
+from hdpzoo.graph.recording import limit_recording
 from hdpzoo.graph.sampler import Hyperparameter, Inputs, Plan
 from hdpzoo.kernels.hyperparameters import FIXED
 
@@ -33,6 +34,7 @@ class Binding:
             if self.full(name) in by_name
         }
         observed = self._check(model, own)
+        limit_recording(model)
         self._outputs = [
             (name, model.rvs_to_values[variable].name, _forward(model, variable))
             for name, variable in own.items()

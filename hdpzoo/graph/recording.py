@@ -1,0 +1,53 @@
+"""Keep large variables out of the trace, which would otherwise hold a copy for every draw."""
+
+import copy
+from functools import cache
+from typing import Any, Literal
+
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+type Record = Literal["sum", "nothing"]
+
+
+def record_only(what: Record, variable: TensorVariable) -> None:
+    """Let a trace hold only `what` of an untransformed free variable of the open model.
+
+    Its sum is a vector of one, under the variable's own name, so the variable must have no dims.
+    """
+    op = copy.copy(variable.owner.op)
+    op.hdpzoo_record = what
+    variable.owner.op = op
+    limit_recording(pm.modelcontext(None).root)
+
+
+def limit_recording(model: pm.Model) -> None:
+    """Make the traces of `model` honour `record_only`.
+
+    PyMC asks the model being sampled what to record. That may be the user's own, or a copy made by
+    `pm.do`, so the step method calls this too, before the trace is allocated.
+    """
+    if not isinstance(model, _Limited) and any(map(_record_of, model.free_RVs)):
+        model.__class__ = _limited(model.__class__)
+
+
+def _record_of(variable: TensorVariable) -> Record | None:
+    return getattr(variable.owner.op, "hdpzoo_record", None)
+
+
+class _Limited:
+    @property
+    def unobserved_value_vars(self: Any) -> list[TensorVariable]:
+        records = {self.rvs_to_values[rv]: _record_of(rv) for rv in self.free_RVs}
+        kept = []
+        for value in super().unobserved_value_vars:  # type: ignore[misc]
+            if records.get(value) == "sum":
+                kept.append(value.sum(keepdims=True).copy(name=value.name))
+            elif records.get(value) is None:
+                kept.append(value)
+        return kept
+
+
+@cache
+def _limited(base: type) -> type:
+    return type(base)(base.__name__, (_Limited, base), {"__doc__": base.__doc__})  # type: ignore[misc]

@@ -50,7 +50,7 @@ class Builder:
             )
         # Each hyperparameter as a pilot run should treat it.
         self.hyperparameters: dict[str, Hyperparameter] = {}
-        self._learned: dict[str, Hyperparameter] = {}
+        self.learned: dict[str, Hyperparameter] = {}
         self._domains: dict[str, Domain] = {}
 
     def __enter__(self) -> "Builder":
@@ -136,7 +136,7 @@ class Builder:
         dims: list[str] | None,
         shape: tuple[int, ...],
     ) -> TensorVariable:
-        self.hyperparameters[name] = self._learned[name] = Hyperparameter(median(prior), prior)
+        self.hyperparameters[name] = self.learned[name] = Hyperparameter(median(prior), prior)
         # Resizing makes a copy, so one distribution can serve as several priors.
         return self.model.register_rv(change_dist_size(distribution, shape), name, dims=dims)
 
@@ -158,7 +158,7 @@ class Builder:
             prefix=model.prefix,
             observed=model.name_of(observed.name),
             variables=tuple(name for name in free if name not in self._domains),
-            learned=self._learned,
+            learned=self.learned,
             domains=self._domains,
             make_sampler=make_sampler,
         )

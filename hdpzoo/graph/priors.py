@@ -49,8 +49,13 @@ def tabulate(name: str, distribution: TensorVariable, upper: float) -> Prior:
     return Prior(knots, values)
 
 
-def median(prior: Prior) -> float:
-    """The prior's median, which is where a chain starts."""
+def quantiles(prior: Prior, count: int) -> np.ndarray:
+    """`count` values that each stand for an equal share of the prior."""
     density = np.exp(prior.log_density - prior.log_density.max())
     mass = np.cumsum(density * np.gradient(prior.knots))
-    return float(np.exp(prior.knots[np.searchsorted(mass, mass[-1] / 2)]))
+    return np.exp(prior.knots[np.searchsorted(mass, mass[-1] * (np.arange(count) + 0.5) / count)])
+
+
+def median(prior: Prior) -> float:
+    """The prior's median, which is where a chain starts."""
+    return float(quantiles(prior, 1)[0])

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from hdpzoo.kernels.jit import inlined, kernel
 
 MAX_STEPS_OUT = 32
+SCALE_PRIOR_SIGMA = 2.0
 
 
 class Prior(NamedTuple):
@@ -154,8 +155,11 @@ def _group_density(log_value: float, given: tuple[Prior, int, np.ndarray]) -> fl
     prior, n_tables, group_sizes = given
     value = math.exp(log_value)
     total = log_prior(prior, log_value) + n_tables * log_value
+    previous, term = 0, 0.0
     for size in group_sizes:
-        total -= log_rising(value, float(size))
+        if size != previous:
+            previous, term = size, log_rising(value, float(size))
+        total -= term
     return total
 
 
@@ -165,9 +169,30 @@ def update_group_concentration(
 ) -> float:
     """Update the concentration α that the restaurants of a franchise share.
 
-    Given m tables in all, p(α | m, n) ∝ p(α) α^m ∏_j Γ(α) / Γ(α + n_j).
+    Given m tables in all, p(α | m, n) ∝ p(α) α^m ∏_j Γ(α) / Γ(α + n_j). It is fastest with the
+    sizes sorted.
     """
     if prior.knots.size == 0:
         return value
     given = (prior, n_tables, group_sizes)
     return math.exp(slice_sample(_group_density, given, math.log(value), rng))
+
+
+@kernel
+def _scale_density(log_value: float, given: tuple[float, float, float, float]) -> float:
+    power, rate, floor, log_median = given
+    value = math.exp(log_value)
+    prior = -0.5 * ((log_value - log_median) / SCALE_PRIOR_SIGMA) ** 2
+    return prior + power * math.log(floor + value) - rate * value
+
+
+@kernel
+def update_scale(
+    value: float, median: float, power: float, rate: float, floor: float, rng: Generator
+) -> float:
+    """Update a scale s of the base measure, whose likelihood is (floor + s)^power · exp(−rate·s).
+
+    Its prior is log-normal, with this `median` and `SCALE_PRIOR_SIGMA`.
+    """
+    given = (power, rate, floor, math.log(median))
+    return math.exp(slice_sample(_scale_density, given, math.log(value), rng))

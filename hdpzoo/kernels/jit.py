@@ -14,7 +14,7 @@ OPTIONS: dict[str, Any] = {
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile on first use, and cache the machine code on disk."""
-    return cast(F, numba.njit(cache=True, **OPTIONS)(function))
+    return cast(F, numba.njit(cache=True, _nrt=True, **OPTIONS)(function))
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:

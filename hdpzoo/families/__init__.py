@@ -1,0 +1,1 @@
+"""The component distributions of mixtures and hidden Markov models, one file each."""

@@ -1,0 +1,139 @@
+"""What a family provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+from pytensor.tensor import TensorVariable
+
+from hdpzoo.data.columns import Column, Kind
+
+# Every family that has been defined, by name.
+FAMILIES: dict[str, type["Family"]] = {}
+
+
+class Kernels(NamedTuple):
+    """A family's mathematics, as plain functions that numba can compile.
+
+    They work on float arrays. A `record` describes one cluster: sufficient statistics that add over
+    its rows, then anything that `refresh` caches. An `atom` holds one component's parameters, end
+    to end. A `row` is an observation with nothing missing. `prior` is `Layout.prior`. Only
+    `log_likelihood`, `complete` and `learn` may allocate arrays.
+    """
+
+    # add(record, row, prior, sign): add the row's statistics, times a sign of 1 or −1.
+    add: Callable[..., None]
+    # log_marginal(record, prior): the log marginal likelihood of the record's rows.
+    log_marginal: Callable[..., float]
+    # draw(record, prior, atom, rng): fill the atom with a draw from the record's posterior.
+    draw: Callable[..., None]
+    # log_likelihood(atoms, columns, prior, out): add to out[k, i] the log density of
+    # columns[:, i] under atoms[k], summing out the cells that are NaN.
+    log_likelihood: Callable[..., None]
+    # complete(atoms, labels, values, prior, rows, rng): draw rows[i] given values[i] and
+    # atoms[labels[i]]. Without it the family refuses missing cells.
+    complete: Callable[..., None] | None = None
+    # refresh(record, prior): recompute the cached part of the record.
+    refresh: Callable[..., None] | None = None
+    # log_predictive(records, row, prior, own, out): add to out[k] the row's log predictive density
+    # given records[k], less the row itself if k == own. Without it, marginals are divided.
+    log_predictive: Callable[..., None] | None = None
+    # learn(atoms, prior, rng): update the learned entries of the prior.
+    learn: Callable[..., None] | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shapes of a family's arrays, for the columns that it models."""
+
+    prior: np.ndarray  # a matrix of whatever the kernels need
+    n_statistics: int
+    # The axes of each parameter of one component, in the atom's order: "column", or one of `axes`.
+    parameters: Mapping[str, tuple[str, ...]]
+    n_cached: int = 0
+    axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # labels of the other axes
+    # Where each learned hyperparameter sits in `prior`, and its axes.
+    learned: Mapping[str, tuple[Any, tuple[str, ...]]] = field(default_factory=dict)
+    # Whether rows must be drawn even where no cell is missing, and how many extra cells they have.
+    latent: bool = False
+    n_extra: int = 0
+
+
+class Scope(NamedTuple):
+    """The names and dims that a family's variables take in the model."""
+
+    columns: Sequence[Column]
+    name: Callable[[str], str]  # of a parameter or hyperparameter
+    dims: Callable[..., tuple[str, ...]]  # of the axes given, which may include "component"
+    shape: Callable[..., tuple[TensorVariable, ...]]  # the same axes' lengths
+    is_complete: bool = False  # whether the values are known to have no missing cell
+
+
+class Family(ABC):
+    """A distribution for some columns of one cluster, with its prior.
+
+    A subclass is a frozen dataclass whose fields are numbers, arrays or None. They are saved with
+    the draws as JSON. It is known by its `name`, which by default is the class's in lower case.
+    """
+
+    name: ClassVar[str]
+    kernels: ClassVar[Kernels]
+    kinds: ClassVar[tuple[Kind, ...]] = ("number", "boolean")  # the columns that it can model
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        if not abstract:
+            cls.name = vars(cls).get("name", cls.__name__.lower())
+            FAMILIES[cls.name] = cls
+
+    def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
+        """This family, with what was left out of its prior set from the (row, column) values."""
+        return self
+
+    def supports(self, values: np.ndarray) -> tuple[np.ndarray, str]:
+        """Which of the (row, column) values it can produce, and that rule in words."""
+        return np.ones(values.shape, dtype=bool), "numbers"
+
+    def observe(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
+        """Observations, given the (..., column) rows that `complete` drew for missing cells."""
+        return rows
+
+    @abstractmethod
+    def layout(self, columns: Sequence[Column]) -> Layout:
+        """The shapes of the kernels' arrays. It is called on an adapted family."""
+
+    @abstractmethod
+    def variables(self, scope: Scope) -> Sequence[TensorVariable]:
+        """Add the prior to the open model, and return the parameters in the atom's order."""
+
+    @abstractmethod
+    def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
+        """The (row, component) log densities of (row, column) values, summing out NaN cells."""
+
+    @abstractmethod
+    def random(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
+        """New (row, column) values in place of `values`, given each row's own parameters."""
+
+
+def per_column(
+    family: Family, argument: str, default: Any, n_columns: int, positive: bool = True
+) -> np.ndarray:
+    """A family's argument, or `default` if it was left out, as one checked number per column."""
+    value = getattr(family, argument)
+    try:
+        numbers = np.broadcast_to(np.asarray(default if value is None else value, float), n_columns)
+        if np.isfinite(numbers).all() and (not positive or (numbers > 0).all()):
+            return numbers.copy()
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(
+        f"`{argument}` of {type(family).__name__} must be a {'positive' if positive else 'finite'} "
+        f"number{f', or one for each of its {n_columns} columns' * (n_columns > 1)}; got {value!r}."
+    )
+
+
+def is_count(values: np.ndarray) -> np.ndarray:
+    """Which values are whole numbers from zero up to what a float can count."""
+    return (values >= 0) & (values < 2.0**53) & (values == np.round(values))

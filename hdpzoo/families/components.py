@@ -1,0 +1,121 @@
+"""The arrays and compiled kernels of a product of families, ready for `kernels.components`."""
+
+import math
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+
+from hdpzoo.families.product import Block, Product
+from hdpzoo.kernels.components import ARRAYS, BLOCK, TILE
+from hdpzoo.kernels.jit import OPTIONS
+
+_VECTOR, _MATRIX, _LABELS = types.float64[::1], types.float64[:, ::1], types.int64[::1]
+_RNG = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+SIGNATURES = {
+    "add": types.void(_VECTOR, _VECTOR, _MATRIX, types.float64),
+    "refresh": types.void(_VECTOR, _MATRIX),
+    "log_predictive": types.void(_MATRIX, _VECTOR, _MATRIX, types.int64, _VECTOR),
+    "log_marginal": types.float64(_VECTOR, _MATRIX),
+    "draw": types.void(_VECTOR, _MATRIX, _VECTOR, _RNG),
+    "log_likelihood": types.void(_MATRIX, _MATRIX, _MATRIX, _MATRIX),
+    "complete": types.void(_MATRIX, _LABELS, _MATRIX, _MATRIX, _MATRIX, _RNG),
+    "learn": types.void(_MATRIX, _MATRIX, _RNG),
+}
+MAY_ALLOCATE = ("log_likelihood", "complete", "learn")
+
+
+@cache
+def _compile(name: str, function: Callable[..., Any]) -> Any:
+    # Only a function that has a file can be cached on disk.
+    on_disk = os.path.isfile(function.__code__.co_filename)
+    options = {"cache": on_disk, "_nrt": name in MAY_ALLOCATE, **OPTIONS}
+    return numba.cfunc(SIGNATURES[name], **options)(function)
+
+
+class Arrays(NamedTuple):
+    """One block's memory."""
+
+    values: np.ndarray  # (row, column), with NaN for a missing cell
+    rows: np.ndarray  # the same, completed with missing cells and latent variables
+    records: np.ndarray  # (slot, statistic)
+    atoms: np.ndarray  # (slot, parameter)
+    prior: np.ndarray
+    tile: np.ndarray  # scratch: some rows' values, transposed
+    spare: np.ndarray  # scratch: one record
+
+
+class Components:
+    """Room for `n_slots` clusters of the checked (row, column) `values`.
+
+    `blocks` holds addresses, so an instance must outlive its use, and cannot leave its process.
+    """
+
+    def __init__(self, product: Product, values: np.ndarray, n_slots: int) -> None:
+        self.product = product
+        self.arrays: list[Arrays] = []
+        self.blocks = np.zeros(len(product.blocks), dtype=BLOCK)
+        for block, entry in zip(product.blocks, self.blocks, strict=True):
+            self.arrays.append(_allocate(block, values[:, block.positions], n_slots, entry))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("Components hold addresses, and cannot be pickled.")
+
+    def variables(self, n_atoms: int) -> dict[str, np.ndarray]:
+        """Views of the first atoms' parameters and of the learned hyperparameters, by name."""
+        views = {}
+        for block, arrays in zip(self.product.blocks, self.arrays, strict=True):
+            start = 0
+            for parameter in block.layout.parameters:
+                shape = block.shape(parameter)
+                flat = arrays.atoms[:n_atoms, start : start + math.prod(shape)]
+                views[block.names[parameter]] = flat.reshape(n_atoms, *shape, copy=False)
+                start += math.prod(shape)
+            for name, (index, _) in block.layout.learned.items():
+                views[block.names[name]] = arrays.prior[*np.index_exp[index], ...]
+        return views
+
+    def observations(self, rng: np.random.Generator) -> np.ndarray:
+        """A (row, column) table whose missing cells are draws, once `complete` has been called."""
+        table = np.empty((len(self.arrays[0].rows), len(self.product.schema.columns)))
+        for block, arrays in zip(self.product.blocks, self.arrays, strict=True):
+            drawn = block.family.observe(arrays.rows[:, : len(block.positions)], rng)
+            table[:, block.positions] = np.where(np.isnan(arrays.values), drawn, arrays.values)
+        return table
+
+
+def _allocate(block: Block, values: np.ndarray, n_slots: int, entry: np.void) -> Arrays:
+    layout = block.layout
+    values = np.ascontiguousarray(values)
+    missing = np.isnan(values)
+    is_drawn = layout.latent or bool(missing.any())
+    rows = values
+    if is_drawn:
+        # Until they are first drawn, missing cells hold a value that the column is known to take.
+        first_known = np.nan_to_num(values[missing.argmin(axis=0), np.arange(values.shape[1])])
+        rows = np.pad(np.where(missing, first_known, values), ((0, 0), (0, layout.n_extra)))
+    record_width = layout.n_statistics + layout.n_cached
+    arrays = Arrays(
+        values=values,
+        rows=np.ascontiguousarray(rows),
+        records=np.zeros((n_slots, record_width)),
+        atoms=np.zeros((n_slots, block.atom_width)),
+        prior=np.array(layout.prior, dtype=float, ndmin=2, order="C"),
+        tile=np.empty(values.shape[1] * TILE),
+        spare=np.empty(record_width),
+    )
+    unused = {"complete": not is_drawn, "learn": not layout.learned}
+    for name, function in block.family.kernels._asdict().items():
+        if function and not unused.get(name):
+            entry[name] = _compile(name, function).address
+    for name in ARRAYS:
+        entry[name] = getattr(arrays, name).ctypes.data
+    entry["n_columns"], entry["row_width"] = values.shape[1], rows.shape[1]
+    entry["n_statistics"], entry["record_width"] = layout.n_statistics, record_width
+    entry["atom_width"] = block.atom_width
+    entry["prior_height"], entry["prior_width"] = arrays.prior.shape
+    return arrays

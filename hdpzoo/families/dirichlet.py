@@ -1,0 +1,122 @@
+"""What `Categorical` and `Multinomial` share: probabilities under a symmetric Dirichlet prior.
+
+The levels of one or more columns lie end to end. The prior has a column for each of them. A record
+holds the count of rows, a log constant, and each level's count.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.random import Generator
+from pymc.logprob.transforms import Transform
+from pytensor.tensor import TensorVariable
+from scipy.special import gammaln
+
+from hdpzoo.data.columns import Column
+from hdpzoo.families.base import Family, Layout, Scope, per_column
+from hdpzoo.graph.distributions import custom, log_gamma_draw
+from hdpzoo.kernels.draws import draw_log_dirichlet
+from hdpzoo.kernels.hyperparameters import log_rising
+
+SMOOTHING, FIRST_LEVEL, N_LEVELS = range(3)
+
+
+def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
+    total = record[1]
+    for j in range(prior.shape[1]):
+        first, whole = 2 + int(prior[FIRST_LEVEL, j]), 0.0
+        for count in record[first : first + int(prior[N_LEVELS, j])]:
+            if count > 0:
+                total += log_rising(prior[SMOOTHING, j], count)
+                whole += count
+        total -= log_rising(prior[SMOOTHING, j] * prior[N_LEVELS, j], whole)
+    return total
+
+
+def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
+    for j in range(prior.shape[1]):
+        first = int(prior[FIRST_LEVEL, j])
+        part = atom[first : first + int(prior[N_LEVELS, j])]
+        for level in range(part.size):
+            part[level] = prior[SMOOTHING, j] + record[2 + first + level]
+        draw_log_dirichlet(part, part, rng)
+        for level in range(part.size):
+            part[level] = max(math.exp(part[level]), 1e-300)
+
+
+class LogRatios(Transform):
+    """Maps each of several simplices, end to end, to the logs of its entries over its last."""
+
+    name = "log_ratios"
+    ndim_supp = 1
+
+    def __init__(self, sizes: np.ndarray) -> None:
+        self.owner = np.repeat(np.arange(len(sizes)), sizes)
+        self.last = (np.cumsum(sizes) - 1)[self.owner]
+        self.free = np.flatnonzero(self.last != np.arange(sizes.sum()))
+        self.members = self.owner[:, None] == np.arange(len(sizes))
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.log(value[:, self.free] / value[:, self.last[self.free]])
+
+    def forward_array(self, value: np.ndarray) -> np.ndarray:
+        return np.log(value[:, self.free] / value[:, self.last[self.free]])
+
+    def normalise(self, masses: TensorVariable) -> TensorVariable:
+        return masses / (masses @ self.members.astype(float))[:, self.owner]
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        ones = pt.ones((value.shape[0], len(self.owner)), dtype="float64")
+        return self.normalise(ones[:, self.free].set(pt.exp(value)))
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.log(self.backward(value)).sum(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Dirichlet(Family, abstract=True):
+    """The prior common to both families."""
+
+    smoothing: float | None = None
+
+    def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
+        return replace(self, smoothing=float(per_column(self, "smoothing", 0.5, 1)[0]))
+
+    def _layout(self, sizes: np.ndarray, axis: str, **axes: Sequence[str]) -> Layout:
+        return Layout(
+            prior=np.array([np.full(len(sizes), self.smoothing), np.cumsum(sizes) - sizes, sizes]),
+            n_statistics=2 + int(sizes.sum()),
+            parameters={"p": (axis,)},
+            axes=axes,
+        )
+
+    def variables(self, scope: Scope) -> Sequence[TensorVariable]:
+        layout = self.layout(scope.columns)
+        smoothing, sizes = layout.prior[SMOOTHING, 0], layout.prior[N_LEVELS].astype(int)
+        constant = (gammaln(sizes * smoothing) - sizes * gammaln(smoothing)).sum()
+        transform = LogRatios(sizes)
+        axes = ("component", *layout.parameters["p"])
+
+        def logp(p: TensorVariable, shapes: TensorVariable) -> TensorVariable:
+            return ((shapes - 1) * pt.log(p)).sum(axis=-1) + constant
+
+        def draw_p(shapes: TensorVariable) -> TensorVariable:
+            return transform.normalise(pt.exp(pm.math.maximum(log_gamma_draw(shapes), -690.0)))
+
+        p = custom(
+            scope.name("p"),
+            pt.full(scope.shape(*axes), smoothing),
+            label="Dirichlet",
+            draw=draw_p,
+            logp=logp,
+            start=transform.normalise,
+            support_ndim=1,
+            default_transform=transform,
+            dims=scope.dims(*axes),
+        )
+        return [p]

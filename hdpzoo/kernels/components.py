@@ -1,0 +1,239 @@
+"""A product of families, as compiled code sees it.
+
+`blocks` has one entry per family. Each holds the addresses of that family's kernels and arrays;
+`hdpzoo.families.components.Components` owns the arrays. The functions here apply a kernel to every
+block. A *slot* is a row of the records and of the atoms, and stands for one cluster.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels.jit import compiled, kernel
+from hdpzoo.kernels.pointers import call, evaluate, view
+
+TILE = 256  # rows whose likelihoods are computed together
+
+KERNELS = (
+    "add",
+    "refresh",
+    "log_predictive",
+    "log_marginal",
+    "draw",
+    "log_likelihood",
+    "complete",
+    "learn",
+)
+ARRAYS = ("values", "rows", "records", "atoms", "prior", "tile", "spare")
+SIZES = (
+    "n_columns",
+    "row_width",
+    "n_statistics",
+    "record_width",
+    "atom_width",
+    "prior_height",
+    "prior_width",
+)
+BLOCK = np.dtype([(field, np.int64) for field in (*KERNELS, *ARRAYS, *SIZES)], align=True)
+
+
+@compiled
+def _prior(block: np.record) -> np.ndarray:
+    return view(block.prior, (block.prior_height, block.prior_width))
+
+
+@compiled
+def _record(block: np.record, slot: int) -> np.ndarray:
+    return view(block.records + 8 * slot * block.record_width, (block.record_width,))
+
+
+@compiled
+def _row(block: np.record, row: int) -> np.ndarray:
+    return view(block.rows + 8 * row * block.row_width, (block.row_width,))
+
+
+@compiled
+def _values(block: np.record, row: int) -> np.ndarray:
+    return view(block["values"] + 8 * row * block.n_columns, (block.n_columns,))
+
+
+@kernel
+def clear(blocks: np.ndarray, slot: int) -> None:
+    """Zero a slot's statistics."""
+    for block in blocks:
+        record = _record(block, slot)
+        for i in range(block.n_statistics):
+            record[i] = 0.0
+
+
+@kernel
+def copy(blocks: np.ndarray, source: int, target: int) -> None:
+    """Copy one slot's record to another."""
+    for block in blocks:
+        old, new = _record(block, source), _record(block, target)
+        for i in range(block.record_width):
+            new[i] = old[i]
+
+
+@kernel
+def combine(blocks: np.ndarray, first: int, second: int, sign: float, target: int) -> None:
+    """Set the statistics of `target` to those of `first` plus `sign` times those of `second`."""
+    for block in blocks:
+        a, b, result = _record(block, first), _record(block, second), _record(block, target)
+        for i in range(block.n_statistics):
+            result[i] = a[i] + sign * b[i]
+
+
+@kernel
+def add(blocks: np.ndarray, slot: int, row: int, sign: float) -> None:
+    """Add a row to a slot's statistics, or with a sign of −1 take it out."""
+    for block in blocks:
+        call(block.add, (_record(block, slot), _row(block, row), _prior(block), sign))
+
+
+@kernel
+def refresh(blocks: np.ndarray, slot: int) -> None:
+    """Bring what a slot's record caches up to date with its statistics and the prior."""
+    for block in blocks:
+        if block.refresh:
+            call(block.refresh, (_record(block, slot), _prior(block)))
+
+
+@kernel
+def log_marginal(blocks: np.ndarray, slot: int) -> float:
+    """The log marginal likelihood of the rows in a refreshed slot."""
+    total = 0.0
+    for block in blocks:
+        total += evaluate(block.log_marginal, (_record(block, slot), _prior(block)))
+    return total
+
+
+@kernel
+def _log_predictive_from_marginals(
+    block: np.record, records: np.ndarray, row: np.ndarray, own: int, out: np.ndarray
+) -> None:
+    changed, prior = view(block.spare, (block.record_width,)), _prior(block)
+    for k in range(out.size):
+        sign = -1.0 if k == own else 1.0
+        for i in range(block.record_width):
+            changed[i] = records[k, i]
+        call(block.add, (changed, row, prior, sign))
+        if block.refresh:
+            call(block.refresh, (changed, prior))
+        after = evaluate(block.log_marginal, (changed, prior))
+        out[k] += sign * (after - evaluate(block.log_marginal, (records[k], prior)))
+
+
+@kernel
+def _log_predictive(
+    block: np.record, first: int, row: np.ndarray, own: int, out: np.ndarray
+) -> None:
+    width = block.record_width
+    records = view(block.records + 8 * first * width, (out.size, width))
+    if block.log_predictive:
+        call(block.log_predictive, (records, row, _prior(block), own, out))
+    else:
+        _log_predictive_from_marginals(block, records, row, own, out)
+
+
+@kernel
+def log_predictive(blocks: np.ndarray, first: int, row: int, own: int, out: np.ndarray) -> None:
+    """Fill out[k] with a row's log predictive density in the refreshed slot `first + k`.
+
+    The row is left out of the slot with k = `own`, which holds it; `own` is −1 if none does.
+    """
+    for k in range(out.size):
+        out[k] = 0.0
+    for block in blocks:
+        _log_predictive(block, first, _row(block, row), own, out)
+
+
+@kernel
+def draw(blocks: np.ndarray, slot: int, target: int, rng: Generator) -> None:
+    """Draw the atom in `target` from the posterior given the rows in the refreshed `slot`."""
+    for block in blocks:
+        atom = view(block.atoms + 8 * target * block.atom_width, (block.atom_width,))
+        call(block.draw, (_record(block, slot), _prior(block), atom, rng))
+
+
+@kernel
+def _add_log_likelihood(block: np.record, first_atom: int, start: int, out: np.ndarray) -> None:
+    n_atoms, n_rows = out.shape
+    columns = view(block.tile, (block.n_columns, n_rows))
+    for i in range(n_rows):
+        values = _values(block, start + i)
+        for j in range(block.n_columns):
+            columns[j, i] = values[j]
+    atoms = view(block.atoms + 8 * first_atom * block.atom_width, (n_atoms, block.atom_width))
+    call(block.log_likelihood, (atoms, columns, _prior(block), out))
+
+
+@kernel
+def log_likelihood(blocks: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Fill out[k, i] with the log density of row `start + i` under atom k, for up to `TILE` rows.
+
+    Missing cells and latent variables are summed out.
+    """
+    for k in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            out[k, i] = 0.0
+    for block in blocks:
+        _add_log_likelihood(block, 0, start, out)
+
+
+@kernel
+def log_prior_predictive(
+    blocks: np.ndarray, empty: int, start: int, out: np.ndarray, scratch: np.ndarray
+) -> None:
+    """Fill out[i] with the log prior predictive density of row `start + i`, for up to `TILE` rows.
+
+    The slot `empty` is refreshed, and has no rows. Where there is no closed form, because of
+    missing cells or latent variables, its atom, a draw from the prior, gives an unbiased estimate.
+    """
+    for i in range(out.size):
+        out[i] = 0.0
+    for block in blocks:
+        estimates = view(scratch.ctypes.data, (1, out.size))
+        for i in range(out.size):
+            estimates[0, i] = 0.0
+        _add_log_likelihood(block, empty, start, estimates)
+        for i in range(out.size):
+            values = _values(block, start + i)
+            closed_form = block.row_width == block.n_columns
+            for value in values:
+                closed_form &= value == value
+            if closed_form:
+                _log_predictive(block, empty, values, -1, out[i : i + 1])
+            else:
+                out[i] += estimates[0, i]
+
+
+@kernel
+def complete(blocks: np.ndarray, n_atoms: int, labels: np.ndarray, rng: Generator) -> None:
+    """Draw each row's missing cells and latent variables, given its atom."""
+    for block in blocks:
+        if block.complete:
+            atoms = view(block.atoms, (n_atoms, block.atom_width))
+            values = view(block["values"], (labels.size, block.n_columns))
+            rows = view(block.rows, (labels.size, block.row_width))
+            call(block.complete, (atoms, labels, values, _prior(block), rows, rng))
+
+
+@kernel
+def learn(blocks: np.ndarray, n_atoms: int, rng: Generator) -> None:
+    """Update the learned parts of the base measure, given the first `n_atoms` atoms."""
+    for block in blocks:
+        if block.learn:
+            call(block.learn, (view(block.atoms, (n_atoms, block.atom_width)), _prior(block), rng))
+
+
+@kernel
+def tally(blocks: np.ndarray, n_slots: int, labels: np.ndarray) -> None:
+    """Recompute and refresh the first `n_slots` slots from the rows' labels."""
+    for slot in range(n_slots):
+        clear(blocks, slot)
+    for block in blocks:
+        prior = _prior(block)
+        for row in range(labels.size):
+            call(block.add, (_record(block, labels[row]), _row(block, row), prior, 1.0))
+    for slot in range(n_slots):
+        refresh(blocks, slot)

@@ -1,0 +1,61 @@
+"""Calls and arrays by address, so that one compiled sampler serves every mix of families."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+@intrinsic
+def call(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """Call the `numba.cfunc` at `address` with a tuple of arguments. It must return nothing."""
+    return types.void(address, arguments), _call_returning(types.void)
+
+
+@intrinsic
+def evaluate(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """The same as `call`, for a function that returns a float."""
+    return types.float64(address, arguments), _call_returning(types.float64)
+
+
+def _call_returning(result: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        argument_types = [context.get_value_type(kind) for kind in signature.args[1]]
+        function_type = ir.FunctionType(context.get_value_type(result), argument_types)
+        function = builder.inttoptr(values[0], function_type.as_pointer())
+        arguments = [builder.extract_value(values[1], i) for i in range(len(argument_types))]
+        return builder.call(function, arguments)
+
+    return generate
+
+
+@intrinsic
+def view(typing_context: Any, address: Any, shape: Any) -> Any:
+    """The C-ordered array of floats at `address`. `shape` is a tuple of 64-bit integers."""
+    array_type = types.Array(types.float64, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(array_type)(context, builder)
+        lengths = cgutils.unpack_tuple(builder, values[1])
+        strides = [context.get_constant(types.intp, 8)]
+        for length in reversed(lengths[1:]):
+            strides.insert(0, builder.mul(strides[0], length))
+        data = builder.inttoptr(values[0], array.data.type)
+        context.populate_array(
+            array, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+
+    return array_type(address, types.UniTuple(types.intp, len(shape))), generate
+
+
+@intrinsic
+def float_from_bits(typing_context: Any, bits: Any) -> Any:
+    """The float whose 64 bits are those of the integer `bits`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], ir.DoubleType())
+
+    return types.float64(types.int64), generate

@@ -1,0 +1,104 @@
+"""One Markov chain over partitions: its memory, its start, and its mix of moves."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.families.components import Components
+from hdpzoo.families.product import Product
+from hdpzoo.graph.sampler import Hyperparameter
+from hdpzoo.kernels import components
+from hdpzoo.kernels.components import TILE
+from hdpzoo.kernels.seeding import seed_partition
+from hdpzoo.models.mixture.franchise import Franchise
+from hdpzoo.models.mixture.seating import HEADER, SCRATCH_SLOTS, Seating
+from hdpzoo.models.mixture.sweep import Moves, Workspace, run_sweeps
+
+MAX_CLUSTERS = 5000
+
+
+class Problem(NamedTuple):
+    """Checked data, and the model for them."""
+
+    product: Product
+    values: np.ndarray  # (row, column)
+    groups: np.ndarray | None  # each row's group, for a hierarchical mixture
+    n_groups: int
+    hyperparameters: Mapping[str, Hyperparameter]
+
+
+def default_moves(problem: Problem, n_clusters: int) -> Moves:
+    """A mix of moves for a posterior with about `n_clusters` clusters."""
+    n_rows = len(problem.values)
+    needs_atoms = np.isnan(problem.values).any() or any(
+        block.layout.latent or block.layout.learned for block in problem.product.blocks
+    )
+    # Given the atoms, a row costs a fraction as much, and in large clusters it moves as freely.
+    collapsed_rows = min(n_rows, 200 + n_rows // 16)
+    return Moves(
+        collapsed_rows=collapsed_rows,
+        split_merges=1 + n_clusters // 20,
+        tables=1 + n_rows // 200,
+        conditional_every=1 if needs_atoms or collapsed_rows < n_rows else 50,
+        conditional=True,
+    )
+
+
+class MixtureChain:
+    """A chain that starts from `n_clusters` clusters, with room to draw `n_atoms` atoms."""
+
+    def __init__(self, problem: Problem, n_clusters: int, rng: Generator, n_atoms: int = 0) -> None:
+        n_rows, n_groups = len(problem.values), problem.n_groups
+        n_slots = max(min(n_rows + 1, MAX_CLUSTERS) + 1 + SCRATCH_SLOTS, n_atoms)
+        self.rng = rng
+        self.components = Components(problem.product, problem.values, n_slots)
+        self.work = Workspace(
+            np.empty((n_slots + 1) * (TILE + 1)), np.empty((5, n_rows + 1), dtype=np.int64)
+        )
+
+        groups = np.zeros(n_rows, np.int64) if problem.groups is None else problem.groups
+        labels = seed_partition(problem.values, min(n_clusters, MAX_CLUSTERS // 2), rng)
+        counts = np.zeros((n_slots, n_groups), dtype=np.int32)
+        np.add.at(counts, (labels, groups), 1)
+        sizes = np.bincount(labels, minlength=n_slots)
+        header = np.zeros(1, dtype=HEADER)
+        self.state = header[0]
+        self.state["n_clusters"] = labels.max() + 1
+        self.state["is_hierarchical"] = problem.groups is not None
+        for name, hyperparameter in problem.hyperparameters.items():
+            self.state[name] = hyperparameter.start
+        log_masses = np.log(np.maximum(sizes, 1) / (n_rows + 1))
+        self.seating = Seating(header, labels, groups, counts, sizes, np.zeros(n_slots), log_masses)
+
+        self.franchise = None
+        if problem.groups is not None:
+            group_sizes = np.bincount(groups, minlength=n_groups)
+            self.franchise = Franchise(
+                members=np.argsort(groups, kind="stable"),
+                starts=np.r_[0, np.cumsum(group_sizes)],
+                sorted_sizes=np.sort(group_sizes),
+                table_counts=np.zeros(n_slots, np.int64),
+            )
+        second = "discount" if problem.groups is None else "group_concentration"
+        self._priors = tuple(
+            problem.hyperparameters[name].prior for name in ("concentration", second)
+        )
+        components.tally(self.components.blocks, self.n_clusters + 1, labels)
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.state["n_clusters"])
+
+    def run(self, moves: Moves, n_sweeps: int) -> None:
+        """Make `n_sweeps` sweeps."""
+        blocks = self.components.blocks
+        run_sweeps(
+            self.seating, blocks, self.franchise, self._priors, moves, self.work, n_sweeps, self.rng
+        )
+        if self.state["is_full"]:
+            raise ValueError(
+                f"The mixture has reached its limit of {MAX_CLUSTERS} clusters. Lower the "
+                "concentration or the discount, or widen the family's prior."
+            )

@@ -1,0 +1,159 @@
+"""The top level of a hierarchical mixture: tables, their dishes, and the shared weights."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels import components
+from hdpzoo.kernels.draws import draw_index, draw_log_dirichlet
+from hdpzoo.kernels.hyperparameters import (
+    Prior,
+    update_concentration,
+    update_group_concentration,
+)
+from hdpzoo.kernels.jit import kernel
+from hdpzoo.models.mixture.seating import (
+    Seating,
+    close_cluster,
+    has_room,
+    open_cluster,
+    relabel,
+    set_offsets,
+)
+
+NO_ROW = -1
+
+
+class Franchise(NamedTuple):
+    members: np.ndarray  # the rows, group by group
+    starts: np.ndarray  # (group + 1): where each group begins in `members`
+    sorted_sizes: np.ndarray  # (group)
+    table_counts: np.ndarray  # (slot): the tables that serve each dish
+
+
+@kernel
+def _seat(seating: Seating, franchise: Franchise, lists: np.ndarray, rng: Generator) -> int:
+    """Seat each group's rows of each dish by a Chinese restaurant process with concentration α·β_k.
+
+    Returns the number of tables. lists[0] then holds the first row of each, and lists[1] each row's
+    next at its table.
+    """
+    heads, following, seated, firsts, filled = lists[0], lists[1], lists[2], lists[3], lists[4]
+    n_clusters, n_tables = seating.header[0].n_clusters, 0
+    for k in range(n_clusters):
+        franchise.table_counts[k] = 0
+    for group in range(franchise.sorted_sizes.size):
+        # Each dish's rows get their own stretch of `seated`.
+        position = 0
+        for k in range(n_clusters):
+            firsts[k], filled[k] = position, 0
+            position += seating.counts[k, group]
+        for row in franchise.members[franchise.starts[group] : franchise.starts[group + 1]]:
+            dish = seating.labels[row]
+            earlier = filled[dish]
+            dart = rng.random() * (earlier + seating.offsets[dish])
+            if dart >= earlier:
+                heads[n_tables], following[row] = row, NO_ROW
+                n_tables += 1
+                franchise.table_counts[dish] += 1
+            else:
+                neighbour = seated[firsts[dish] + int(dart)]
+                following[row], following[neighbour] = following[neighbour], row
+            seated[firsts[dish] + earlier] = row
+            filled[dish] += 1
+    return n_tables
+
+
+@kernel
+def _move_table(
+    seating: Seating,
+    blocks: np.ndarray,
+    table_counts: np.ndarray,
+    head: int,
+    following: np.ndarray,
+    scratch: np.ndarray,
+    rng: Generator,
+) -> None:
+    """Redraw a table's dish, with β integrated out.
+
+    p(k) ∝ m_k · p(the table's rows | the dish's other rows), with γ in place of m_k for a new dish.
+    """
+    state = seating.header[0]
+    old, empty = seating.labels[head], state.n_clusters
+    table, trial, without = empty + 2, empty + 3, empty + 4
+    components.clear(blocks, table)
+    row = head
+    while row != NO_ROW:
+        components.add(blocks, table, row, 1.0)
+        row = following[row]
+    components.combine(blocks, old, table, -1.0, without)
+    components.refresh(blocks, without)
+    is_alone = table_counts[old] == 1
+    weights, peak = scratch[: empty + 1], -np.inf
+    for k in range(empty + 1):
+        if k == old and is_alone:
+            weights[k] = -np.inf
+            continue
+        others = without if k == old else k
+        components.combine(blocks, others, table, 1.0, trial)
+        components.refresh(blocks, trial)
+        weights[k] = math.log(state.concentration if k == empty else table_counts[k] - (k == old))
+        weights[k] += components.log_marginal(blocks, trial) - components.log_marginal(
+            blocks, others
+        )
+        peak = max(peak, weights[k])
+    total = 0.0
+    for k in range(empty + 1):
+        weights[k] = math.exp(weights[k] - peak)
+        total += weights[k]
+    new = draw_index(weights, total, rng)
+    if new == old or (new == empty and (is_alone or not has_room(seating))):
+        return
+    if new == empty:
+        open_cluster(seating, blocks, empty, 0.0)
+        table_counts[new] = 0
+    components.combine(blocks, new, table, 1.0, new)
+    components.refresh(blocks, new)
+    components.copy(blocks, without, old)
+    table_counts[old] -= 1
+    table_counts[new] += 1
+    row = head
+    while row != NO_ROW:
+        relabel(seating, row, new)
+        row = following[row]
+    if is_alone:
+        table_counts[old] = table_counts[empty - 1]
+        close_cluster(seating, blocks, old, empty)
+
+
+@kernel
+def update_top_level(
+    seating: Seating,
+    blocks: np.ndarray,
+    franchise: Franchise,
+    priors: tuple[Prior, Prior],
+    table_moves: int,
+    lists: np.ndarray,
+    scratch: np.ndarray,
+    rng: Generator,
+) -> None:
+    """Draw the tables, move about `table_moves` of them, then draw γ, α and β given their counts."""
+    state, table_counts = seating.header[0], franchise.table_counts
+    n_tables = _seat(seating, franchise, lists, rng)
+    for head in lists[0, :n_tables]:
+        if rng.random() * n_tables < table_moves:
+            _move_table(seating, blocks, table_counts, head, lists[1], scratch, rng)
+    state.concentration = update_concentration(
+        state.concentration, priors[0], state.n_clusters, n_tables, 0.0, rng
+    )
+    state.group_concentration = update_group_concentration(
+        state.group_concentration, priors[1], n_tables, franchise.sorted_sizes, rng
+    )
+    log_masses = seating.log_masses[: state.n_clusters + 1]
+    for k in range(state.n_clusters):
+        log_masses[k] = table_counts[k]
+    log_masses[state.n_clusters] = state.concentration
+    draw_log_dirichlet(log_masses, log_masses, rng)
+    set_offsets(seating)

@@ -1,0 +1,145 @@
+"""The factories of the mixture models."""
+
+from functools import partial
+from typing import Any
+
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from hdpzoo.data.groups import Groups, read_groups
+from hdpzoo.data.table import Frame, read_frame
+from hdpzoo.families.graph import observed_table
+from hdpzoo.families.product import FamilyLike, Product
+from hdpzoo.graph.builder import Builder, HyperparameterLike
+from hdpzoo.graph.distributions import custom
+from hdpzoo.models.mixture.graph import add_measure
+from hdpzoo.models.mixture.sampler import MixtureSampler
+
+
+def dp_mixture(
+    data: Any,
+    *,
+    family: FamilyLike = None,
+    concentration: HyperparameterLike = None,
+    discount: HyperparameterLike = 0.0,
+    truncation: int | None = None,
+    name: str = "",
+) -> pm.Model:
+    """A Dirichlet-process mixture, or with a `discount` a Pitman-Yor one.
+
+    Parameters
+    ----------
+    data : vector, matrix or data frame
+        One row per observation. Missing cells are summed out.
+    family : family, name, or dict of either by column, optional
+        By default, booleans and 0/1 columns are Bernoulli and text is categorical. Other numbers
+        share one `MvNormal`, or are independent `Normal`s if the table is wide.
+    concentration : number, distribution or variable, optional
+        By default, learned under a Gamma(1, 1) prior.
+    discount : number, distribution or variable
+        From 0, the Dirichlet process, up to but not including 1.
+    truncation : int, optional
+        How many components a draw stores. The sampler itself is not truncated. By default a short
+        pilot run chooses it.
+    name : str
+        A prefix for the model's variables, dims and statistics.
+
+    Returns
+    -------
+    pm.Model
+        With `weights`, the families' parameters, and the observed variable `y`.
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> with hz.dp_mixture([1.1, 0.9, 1.3, 1.0, 7.2, 6.8, 7.1]):
+    ...     idata = pm.sample(quiet=True)
+    >>> hz.partition(idata)
+    array([0, 0, 0, 0, 1, 1, 1])
+    """
+    return _mixture(read_frame(data), None, family, concentration, discount, truncation, name)
+
+
+def hdp_mixture(
+    data: Any,
+    groups: Any,
+    *,
+    family: FamilyLike = None,
+    concentration: HyperparameterLike = None,
+    group_concentration: HyperparameterLike = None,
+    truncation: int | None = None,
+    name: str = "",
+) -> pm.Model:
+    """A hierarchical Dirichlet-process mixture: shared clusters, with weights for each group.
+
+    Parameters
+    ----------
+    data, family, truncation, name
+        As in `dp_mixture`.
+    groups : vector or str
+        One label of any type per row, or the name of the column of `data` that holds them.
+    concentration : number, distribution or variable, optional
+        The top level's, which governs the number of clusters. By default, learned under a
+        Gamma(1, 1) prior.
+    group_concentration : number, distribution or variable, optional
+        The larger it is, the more alike the groups' weights. By default, learned under a Gamma
+        prior with shape 1 and mean 10.
+
+    Returns
+    -------
+    pm.Model
+        The same as `dp_mixture`'s, with `group_weights` as well.
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> with hz.hdp_mixture([1.1, 0.9, 1.3, 1.0, 7.2, 6.8, 7.1], list("aaabbbb")):
+    ...     idata = pm.sample(quiet=True)
+    >>> hz.group_weights(idata).index.tolist()
+    ['a', 'b']
+    """
+    frame = read_frame(data)
+    n_rows = len(next(iter(frame.cells.values())))
+    if isinstance(groups, str) and groups in frame.cells and len(frame.cells) > 1:
+        groups = frame.cells.pop(groups)
+    checked = read_groups(groups, data, n_rows)
+    return _mixture(frame, checked, family, concentration, group_concentration, truncation, name)
+
+
+def _mixture(
+    frame: Frame,
+    groups: Groups | None,
+    family: FamilyLike,
+    concentration: HyperparameterLike,
+    second: HyperparameterLike,
+    truncation: int | None,
+    name: str,
+) -> pm.Model:
+    product, values = Product.choose(frame, family)
+    with Builder(name) as builder:
+        data, dims = observed_table(builder, product, values, "row")
+        measure = add_measure(builder, product, values, groups, concentration, second, truncation)
+        components = measure.components
+
+        def logp(value: TensorVariable, _data: Any, weights: TensorVariable, *atoms: Any) -> Any:
+            return pt.logsumexp(pt.log(weights) + components.logp(value, atoms), axis=-1)
+
+        def draw(data: TensorVariable, weights: TensorVariable, *atoms: Any) -> TensorVariable:
+            labels = pm.Categorical.dist(p=weights, shape=(data.shape[0],))
+            return components.random(data, labels, atoms)
+
+        observed = custom(
+            "y",
+            data,
+            measure.weights,
+            *components.parameters,
+            label="Mixture",
+            draw=draw,
+            logp=logp,
+            support_ndim=data.ndim - 1,
+            observed=data,
+            dims=dims,
+        )
+    spec = {"kind": "mixture", **measure.spec}
+    return builder.finish(spec, observed, partial(MixtureSampler, measure.settings))

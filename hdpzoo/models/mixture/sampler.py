@@ -1,0 +1,132 @@
+"""The mixture sampler, as `CRFGibbs` drives it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from hdpzoo.families.product import Product
+from hdpzoo.graph.group_weights import LOWEST_SCORE
+from hdpzoo.graph.sampler import Chain, Inputs, Sampler
+from hdpzoo.kernels.sticks import Sticks
+from hdpzoo.models.mixture.chain import MixtureChain, Problem, default_moves
+from hdpzoo.models.mixture.sweep import draw_group_scores, draw_measure
+
+# Work per draw, in rows times clusters: where warm-up starts, and how far it may raise it.
+FIRST_WORK = 4_000
+MOST_WORK = 10_000_000
+MOST_SWEEPS = 256
+
+
+class Settings(NamedTuple):
+    """What the factory decided."""
+
+    product: Product
+    n_groups: int  # zero for a plain mixture
+    truncation: int
+    n_overflow: int  # room for occupied atoms beyond the truncation
+    typical_clusters: int
+
+
+class MixtureSampler(Sampler):
+    """Collapsed Gibbs on the infinite mixture, then a draw of its first sticks and atoms."""
+
+    def __init__(self, settings: Settings, inputs: Inputs) -> None:
+        self.settings = settings
+        values = settings.product.check(self.rows(inputs), "data")
+        groups = None
+        if settings.n_groups:
+            groups = np.ascontiguousarray(inputs.constant("group_index"), dtype=np.int64)
+            if (
+                groups.shape != (len(values),)
+                or not np.isin(groups, range(settings.n_groups)).all()
+            ):
+                raise ValueError(
+                    f"`group_index` must hold a number from 0 to {settings.n_groups - 1} for each "
+                    f"of the {len(values)} rows."
+                )
+        self.problem = Problem(
+            settings.product, values, groups, max(settings.n_groups, 1), inputs.hyperparameters
+        )
+        self.moves = default_moves(self.problem, settings.typical_clusters)
+        work = len(values) * (settings.typical_clusters + 4)
+        self.max_sweeps = int(
+            np.clip(MOST_WORK / (work * (1 + values.shape[1] / 8)), 1, MOST_SWEEPS)
+        )
+        self.sweeps = int(np.clip(FIRST_WORK / work, 1, 16))
+        self.statistics = {
+            "n_clusters": np.int64,
+            "effective_clusters": float,
+            "partition_logp": float,
+            "leftover_mass": float,
+            "truncation_binds": bool,
+        } | ({"overflow": object} if settings.n_overflow else {})
+        self.watched = (*self.watched, "effective_clusters")
+        # Loading the compiled code here saves each forked chain from doing so.
+        self.start(Chain(np.random.default_rng(0), 0, 0, 1, 1))
+        self.advance(0, {})
+        del self._chain, self._variables
+
+    def rows(self, inputs: Inputs) -> np.ndarray:
+        """The table that the families model."""
+        return inputs.observed
+
+    def start(self, chain: Chain) -> None:
+        settings = self.settings
+        typical = settings.typical_clusters
+        n_clusters = chain.initial_clusters or (
+            2 * typical + 2 if chain.number % 2 else 1 + typical // 3
+        )
+        n_atoms = settings.truncation + settings.n_overflow
+        self._chain = MixtureChain(self.problem, n_clusters, chain.rng, n_atoms)
+        self._variables = self._chain.components.variables(settings.truncation)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_chain", "_variables")}
+
+    def advance(
+        self, sweeps: int, given: Mapping[str, Any]
+    ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        chain, n_sticks = self._chain, self.settings.truncation - 1
+        for name, value in given.items():
+            chain.state[name] = value
+        chain.run(self.moves, sweeps)
+        sticks, logp, effective = draw_measure(
+            chain.seating, chain.components.blocks, n_sticks, chain.rng
+        )
+        values = {name: chain.state[name] for name in self.problem.hyperparameters}
+        values |= self._variables
+        values["sticks"] = sticks.logits[:n_sticks]
+        scores = None
+        if self.settings.n_groups:
+            scores = values["group_scores"] = draw_group_scores(chain.seating, sticks, chain.rng)
+            if len(sticks.atoms) > n_sticks:
+                pooled = np.arcsinh(logsumexp(_log_gammas(scores[:, n_sticks:]), axis=1))
+                values["group_scores"] = np.column_stack([scores[:, :n_sticks], pooled])
+        statistics = {
+            "n_clusters": chain.n_clusters,
+            "effective_clusters": effective,
+            "partition_logp": logp,
+            "leftover_mass": np.exp(sticks.log_weights[n_sticks - 1] - sticks.logits[n_sticks - 1]),
+            "truncation_binds": sticks.binds,
+        }
+        if self.settings.n_overflow:
+            statistics["overflow"] = self._overflow(sticks, scores)
+        return values, statistics
+
+    def _overflow(self, sticks: Sticks, scores: np.ndarray | None) -> np.ndarray:
+        """The atoms beyond the truncation: for each, its groups' weights, its own, and itself."""
+        settings, first = self.settings, self.settings.truncation - 1
+        stop = min(len(sticks.atoms), first + settings.n_overflow)
+        parts = [np.exp(sticks.log_weights[first:stop, None])]
+        if scores is not None:
+            parts.insert(0, softmax(_log_gammas(scores), axis=1)[:, first:stop].T)
+        parts += [arrays.atoms[first + 1 : stop + 1] for arrays in self._chain.components.arrays]
+        table = np.zeros((settings.n_overflow, sum(part.shape[1] for part in parts)))
+        table[: stop - first] = np.hstack(parts)
+        return table.ravel()
+
+
+def _log_gammas(scores: np.ndarray) -> np.ndarray:
+    return np.sinh(np.maximum(scores, LOWEST_SCORE))

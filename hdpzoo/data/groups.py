@@ -23,12 +23,12 @@ def read_groups(groups: Any, data: Any, n_rows: int) -> Groups:
     labels = read_cells(groups)
     if len(labels) != n_rows:
         raise ValueError(f"`groups` has {len(labels)} labels for {n_rows} rows.")
-    if isinstance(groups, pd.Series) and isinstance(data, pd.Series | pd.DataFrame):
-        if not groups.index.equals(data.index) and groups.index.isin(data.index).all():
-            raise ValueError(
-                "`groups` and the data have the same index in different orders. Align them, or "
-                "pass `groups.to_numpy()` to match them by position."
-            )
+    both_indexed = isinstance(groups, pd.Series) and isinstance(data, pd.Series | pd.DataFrame)
+    if both_indexed and not groups.index.equals(data.index) and groups.index.isin(data.index).all():
+        raise ValueError(
+            "`groups` and the data have the same index in different orders. Align them, or pass "
+            "`groups.to_numpy()` to match them by position."
+        )
     if isinstance(labels.dtype, pd.CategoricalDtype):
         labels = labels.astype(object)
     codes, distinct = pd.factorize(labels.infer_objects())

@@ -42,7 +42,7 @@ class Schema(NamedTuple):
         return [column.name for column in self.columns]
 
     def encode(self, frame: Frame, argument: str = "data") -> np.ndarray:
-        """The (row, column) floats of a table. Columns are matched by name where both have names."""
+        """The (row, column) floats of a table. Columns match by name if both have names."""
         if self.named and frame.named:
             if missing := [name for name in self.names if name not in frame.cells]:
                 raise ValueError(f"`{argument}` lacks the column {missing[0]!r}.")

@@ -1,18 +1,16 @@
 """The arrays and compiled kernels of a product of families, ready for `kernels.components`."""
 
 import math
-import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba import types
 
 from hdpzoo.families.product import Block, Product
 from hdpzoo.kernels.components import ARRAYS, BLOCK, TILE
-from hdpzoo.kernels.jit import OPTIONS
+from hdpzoo.kernels.jit import by_address
 
 _VECTOR, _MATRIX, _LABELS = types.float64[::1], types.float64[:, ::1], types.int64[::1]
 _RNG = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
@@ -31,10 +29,7 @@ MAY_ALLOCATE = ("log_likelihood", "complete", "learn")
 
 @cache
 def _compile(name: str, function: Callable[..., Any]) -> Any:
-    # Only a function that has a file can be cached on disk.
-    on_disk = os.path.isfile(function.__code__.co_filename)
-    options = {"cache": on_disk, "_nrt": name in MAY_ALLOCATE, **OPTIONS}
-    return numba.cfunc(SIGNATURES[name], **options)(function)
+    return by_address(function, SIGNATURES[name], allocates=name in MAY_ALLOCATE)
 
 
 class Arrays(NamedTuple):

@@ -20,15 +20,16 @@ from hdpzoo.families.gaussian import (
     STRENGTH,
     STRENGTH_MEDIAN,
 )
+from hdpzoo.kernels.exponentials import log_half_rising, log_of_positive
 from hdpzoo.kernels.hyperparameters import update_scale
-from hdpzoo.kernels.jit import compiled, kernel
+from hdpzoo.kernels.jit import compiled, fused, kernel, unrolled
 from hdpzoo.kernels.triangles import at, cholesky, invert, whiten
 
 LOG_PI = math.log(math.pi)
 LOG_2PI = math.log(2 * math.pi)
 
 
-@kernel
+@fused
 def _distance(whitener: np.ndarray, point: np.ndarray, center: np.ndarray, n: int) -> float:
     """‖W (point − center)‖²."""
     total, position = 0.0, 0
@@ -41,81 +42,91 @@ def _distance(whitener: np.ndarray, point: np.ndarray, center: np.ndarray, n: in
     return total
 
 
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
+@fused
+def _add(n: int, record: np.ndarray, row: np.ndarray, mean: np.ndarray, sign: float) -> None:
     record[0] += sign
-    position = 1 + row.size
-    for i in range(row.size):
-        centred = sign * (row[i] - prior[MEAN, i])
+    for i in range(n):
+        centred = sign * (row[i] - mean[i])
         record[1 + i] += centred
         for j in range(i + 1):
-            record[position] += centred * (row[j] - prior[MEAN, j])
-            position += 1
+            record[1 + n + at(i, j)] += centred * (row[j] - mean[j])
 
 
-@kernel
+def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
+    unrolled(_add, row.size, (record, row, prior[MEAN], sign))
+
+
+@fused
 def _whiten_posterior(
-    statistics: np.ndarray, share: float, prior: np.ndarray, out: np.ndarray
+    n: int, record: np.ndarray, share: float, prior: np.ndarray, out: np.ndarray
 ) -> float:
     """Fill `out` with W for the prior's scale plus `share` of the scatter, and return log |W|."""
-    n = prior.shape[1]
-    strength = prior[STRENGTH, 0] + statistics[0]
-    position = 0
+    strength = prior[STRENGTH, 0] + record[0]
     for i in range(n):
-        shift = statistics[1 + i] / strength
+        shift = record[1 + i] / strength
         for j in range(i + 1):
-            scatter = statistics[1 + n + position] - shift * statistics[1 + j]
-            out[position] = prior[FIXED_SCALE + i, j] + share * scatter
-            position += 1
-        out[position - 1] += prior[SCALE, i]
+            scatter = record[1 + n + at(i, j)] - shift * record[1 + j]
+            out[at(i, j)] = prior[FIXED_SCALE + i, j] + share * scatter
+        out[at(i, i)] += prior[SCALE, i]
     return whiten(out, n)
 
 
-def refresh(record: np.ndarray, prior: np.ndarray) -> None:
-    n = prior.shape[1]
+@fused
+def _log_constant(n: int, df: float, strength: float) -> float:
+    """log Γ((ν + 1)/2) / Γ((ν + 1 − n)/2) · (κ / (π (κ + 1)))^(n/2)."""
+    shrink = strength / (math.pi * (strength + 1))
+    low = (df + 1 - n) / 2
+    if n > 16:
+        return math.lgamma(low + n / 2) - math.lgamma(low) + n / 2 * math.log(shrink)
+    product = math.sqrt(shrink) if n % 2 else 1.0
+    for i in range(n // 2):
+        product *= (low + i) * shrink
+    return log_of_positive(product) + (log_half_rising(low + n // 2) if n % 2 else 0.0)
+
+
+@fused
+def _refresh(n: int, record: np.ndarray, prior: np.ndarray) -> None:
     cache = record[1 + n + at(n, 0) :]
     strength, df = prior[STRENGTH, 0] + record[0], prior[DEGREES, 0] + record[0]
     for i in range(n):
         cache[2 + i] = prior[MEAN, i] + record[1 + i] / strength
-    cache[1] = _whiten_posterior(record, 1.0, prior, cache[2 + n :])
-    cache[0] = cache[1] + _log_constant(df, strength, n)
+    cache[1] = _whiten_posterior(n, record, 1.0, prior, cache[2 + n :])
+    cache[0] = cache[1] + _log_constant(n, df, strength)
 
 
-@kernel
-def _log_constant(df: float, strength: float, n: int) -> float:
-    """log Γ((ν + 1)/2) / Γ((ν + 1 − n)/2) · (κ / (π (κ + 1)))^(n/2)."""
-    shrink = strength / (math.pi * (strength + 1))
-    low = (df + 1 - n) / 2
-    if n % 2 or n > 16:
-        return math.lgamma(low + n / 2) - math.lgamma(low) + n / 2 * math.log(shrink)
-    product = 1.0
-    for i in range(n // 2):
-        product *= (low + i) * shrink
-    return math.log(product)
+def refresh(record: np.ndarray, prior: np.ndarray) -> None:
+    unrolled(_refresh, prior.shape[1], (record, prior))
+
+
+@fused
+def _log_predictive(
+    n: int, records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
+) -> None:
+    start = 1 + n + at(n, 0)
+    for k in range(out.size):
+        cache = records[k, start:]
+        strength, df = prior[STRENGTH, 0] + records[k, 0], prior[DEGREES, 0] + records[k, 0]
+        distance = strength * _distance(cache[2 + n :], row, cache[2:], n)
+        if k != own:
+            out[k] += cache[0] - (df + 1) / 2 * log_of_positive(1 + distance / (strength + 1))
+        else:
+            # Taking the row out multiplies the scale matrix's determinant by this.
+            shrink = max(1 - distance / (strength - 1), 1e-16)
+            constant = cache[1] + _log_constant(n, df - 1, strength - 1)
+            out[k] += constant + (df - 1) / 2 * log_of_positive(shrink)
 
 
 def log_predictive(
     records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
 ) -> None:
-    n = row.size
-    start = 1 + n + at(n, 0)
-    for k in range(out.size):
-        cache = records[k, start:]
-        strength, df = prior[STRENGTH, 0] + records[k, 0], prior[DEGREES, 0] + records[k, 0]
-        distance = _distance(cache[2 + n :], row, cache[2:], n)
-        if k != own:
-            out[k] += cache[0] - (df + 1) / 2 * math.log(1 + distance * strength / (strength + 1))
-        else:
-            # Taking the row out multiplies the scale matrix's determinant by this.
-            shrink = max(1 - distance * strength / (strength - 1), 1e-16)
-            constant = cache[1] + _log_constant(df - 1, strength - 1, n)
-            out[k] += constant + (df - 1) / 2 * math.log(shrink)
+    unrolled(_log_predictive, row.size, (records, row, prior, own, out))
 
 
 def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
     n, count = prior.shape[1], record[0]
     cache = record[1 + n + at(n, 0) :]
     prior_df = prior[DEGREES, 0]
-    prior_log_root = -_whiten_posterior(record, 0.0, prior, cache[2 + n + at(n, 0) :])
+    prior_log_root = -_whiten_posterior(n, record, 0.0, prior, cache[2 + n + at(n, 0) :])
     total = prior_df * prior_log_root + (prior_df + count) * cache[1] - count * n / 2 * LOG_PI
     for i in range(n):
         total += math.lgamma((prior_df + count - i) / 2) - math.lgamma((prior_df - i) / 2)
@@ -151,53 +162,92 @@ def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator
             atom[n + i * n + j] = atom[n + j * n + i] = value
 
 
-@kernel
-def _whiten_part(atom: np.ndarray, n: int, kept: np.ndarray, out: np.ndarray) -> float:
-    """Fill `out` with W for the columns `kept`, and return their density's log constant."""
-    for i in range(kept.size):
-        for j in range(i + 1):
-            out[at(i, j)] = atom[n + kept[i] * n + kept[j]]
-    return whiten(out, kept.size) - kept.size * LOG_2PI / 2
-
-
-@compiled
+@fused
 def _add_run(
-    atoms: np.ndarray, columns: np.ndarray, start: int, stop: int, out: np.ndarray
+    n: int,
+    atoms: np.ndarray,
+    kept: np.ndarray,
+    columns: np.ndarray,
+    run: tuple[int, int],
+    scratch: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Add the log densities of a run of rows that all miss the same cells."""
-    n, length = columns.shape[0], stop - start
-    kept, n_kept = np.empty(n, np.int64), 0
-    for j in range(n):
-        if columns[j, start] == columns[j, start]:
-            kept[n_kept] = j
-            n_kept += 1
-    whitener, scores = np.empty(at(n, 0)), np.empty(length)
+    """Add the log densities of a run of rows that have only the n columns `kept`."""
+    width, (start, stop) = columns.shape[0], run
+    whitener, scores = scratch[: at(n, 0)], scratch[at(n, 0) :]
     for k in range(atoms.shape[0]):
-        constant = _whiten_part(atoms[k], n, kept[:n_kept], whitener)
-        totals = out[k, start:stop]
-        for i in range(n_kept):
-            for row in range(length):
-                scores[row] = 0.0
+        atom, totals = atoms[k], out[k, start:stop]
+        for i in range(n):
             for j in range(i + 1):
-                column = columns[kept[j], start:stop]
-                weight, mean = whitener[at(i, j)], atoms[k, kept[j]]
-                for row in range(length):
+                whitener[at(i, j)] = atom[width + kept[i] * width + kept[j]]
+        constant = whiten(whitener, n) - n * LOG_2PI / 2
+        # Up to four columns fit in registers. Further ones take a pass over the rows each.
+        near = min(n, 4)
+        a, b, c, d = kept[0], kept[min(1, n - 1)], kept[min(2, n - 1)], kept[near - 1]
+        xa, xb, xc, xd = (
+            columns[a, start:],
+            columns[b, start:],
+            columns[c, start:],
+            columns[d, start:],
+        )
+        ma, mb, mc, md = atom[a], atom[b], atom[c], atom[d]
+        w0, w1, w2, w3, w4, w5, w6, w7, w8, w9 = _first_ten(whitener)
+        for row in range(stop - start):
+            ra, rb, rc, rd = xa[row] - ma, xb[row] - mb, xc[row] - mc, xd[row] - md
+            distance = (w0 * ra) ** 2
+            if n > 1:
+                distance += (w1 * ra + w2 * rb) ** 2
+            if n > 2:
+                distance += (w3 * ra + w4 * rb + w5 * rc) ** 2
+            if n > 3:
+                distance += (w6 * ra + w7 * rb + w8 * rc + w9 * rd) ** 2
+            totals[row] += constant - distance / 2
+        for i in range(near, n):
+            wa, wb, wc, wd = _first_ten(whitener[at(i, 0) :])[:4]
+            for row in range(stop - start):
+                scores[row] = (
+                    wa * (xa[row] - ma)
+                    + wb * (xb[row] - mb)
+                    + wc * (xc[row] - mc)
+                    + wd * (xd[row] - md)
+                )
+            for j in range(near, i + 1):
+                column, weight, mean = columns[kept[j], start:], whitener[at(i, j)], atom[kept[j]]
+                for row in range(stop - start):
                     scores[row] += weight * (column[row] - mean)
-            for row in range(length):
-                totals[row] += constant / n_kept - scores[row] * scores[row] / 2
+            for row in range(stop - start):
+                totals[row] -= scores[row] ** 2 / 2
+
+
+@fused
+def _first_ten(w: np.ndarray) -> tuple[float, ...]:
+    """Numbers to keep in registers. Those past the triangle are scratch, and are never used."""
+    return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]
 
 
 def log_likelihood(
     atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
 ) -> None:
+    width, n_rows = columns.shape
+    kept, scratch = np.empty(width, np.int64), np.empty(at(width, 0) + n_rows + 10)
+    n_missing = 0
+    for j in range(width):
+        for row in range(n_rows):
+            n_missing += columns[j, row] != columns[j, row]
     start = 0
-    for stop in range(1, columns.shape[1] + 1):
-        same = stop < columns.shape[1]
-        for j in range(columns.shape[0] if same else 0):
+    for stop in range(1 if n_missing else n_rows, n_rows + 1):
+        same = stop < n_rows
+        for j in range(width if same else 0):
             same &= math.isnan(columns[j, stop]) == math.isnan(columns[j, start])
-        if not same:
-            _add_run(atoms, columns, start, stop, out)
-            start = stop
+        if same:
+            continue
+        n = 0
+        for j in range(width):
+            kept[n] = j
+            n += columns[j, start] == columns[j, start]
+        if n:
+            unrolled(_add_run, n, (atoms, kept, columns, (start, stop), scratch, out))
+        start = stop
 
 
 @kernel
@@ -242,6 +292,44 @@ def _condition(
     cholesky(root, n)
 
 
+@fused
+def _complete(
+    n: int,
+    atoms: np.ndarray,
+    labels: np.ndarray,
+    values: np.ndarray,
+    prior: np.ndarray,
+    rows: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    rng: Generator,
+) -> None:
+    (gains, roots, normals), spare = scratch, atoms.shape[0]
+    noisy = False
+    for j in range(n):
+        noisy |= prior[NOISE, j] > 0
+    for k in range(spare if noisy else 0):
+        _condition(atoms[k], prior[MEAN], prior, gains[k], roots[k])
+    for row in range(labels.size):
+        atom, value, which = atoms[labels[row]], values[row], labels[row]
+        for j in range(n):
+            which = which if value[j] == value[j] else spare
+        if which == spare:
+            _condition(atom, value, prior, gains[which], roots[which])
+        elif not noisy:
+            continue
+        for i in range(n):
+            normals[i] = rng.standard_normal()
+        gain, root = gains[which], roots[which]
+        for i in range(n):
+            latent = 0.0
+            for j in range(n):
+                latent += gain[i, j] * (value[j] - atom[j] if value[j] == value[j] else 0.0)
+            for j in range(i + 1):
+                latent += root[at(i, j)] * normals[j]
+            is_exact = prior[NOISE, i] == 0 and value[i] == value[i]
+            rows[row, i] = value[i] if is_exact else atom[i] + latent
+
+
 def complete(
     atoms: np.ndarray,
     labels: np.ndarray,
@@ -250,35 +338,10 @@ def complete(
     rows: np.ndarray,
     rng: Generator,
 ) -> None:
-    n, n_atoms = prior.shape[1], atoms.shape[0]
-    gains, roots = np.empty((n_atoms + 1, n + 1, n)), np.empty((n_atoms + 1, at(n, 0)))
-    residuals, normals = np.empty(n), np.empty(n)
-    noisy = False
-    for j in range(n):
-        noisy |= prior[NOISE, j] > 0
-    for k in range(n_atoms if noisy else 0):
-        _condition(atoms[k], prior[MEAN], prior, gains[k], roots[k])
-    for row in range(labels.size):
-        k = which = labels[row]
-        for j in range(n):
-            residuals[j] = values[row, j] - atoms[k, j]
-            if residuals[j] != residuals[j]:
-                residuals[j], which = 0.0, n_atoms
-        if which == n_atoms:
-            _condition(atoms[k], values[row], prior, gains[which], roots[which])
-        elif not noisy:
-            continue
-        position = 0
-        for i in range(n):
-            normals[i] = rng.standard_normal()
-            latent = 0.0
-            for j in range(n):
-                latent += gains[which, i, j] * residuals[j]
-            for j in range(i + 1):
-                latent += roots[which, position] * normals[j]
-                position += 1
-            exact = prior[NOISE, i] == 0 and values[row, i] == values[row, i]
-            rows[row, i] = values[row, i] if exact else atoms[k, i] + latent
+    # Each atom's conditional for a full row, and a spare for a row with missing cells.
+    n, count = prior.shape[1], atoms.shape[0] + 1
+    scratch = np.empty((count, n + 1, n)), np.empty((count, at(n, 0))), np.empty(n)
+    unrolled(_complete, n, (atoms, labels, values, prior, rows, scratch, rng))
 
 
 def learn(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> None:

@@ -27,16 +27,18 @@ from hdpzoo.families.gaussian import (
     Gaussian,
 )
 from hdpzoo.graph.distributions import custom
+from hdpzoo.kernels.exponentials import log_half_rising, log_of_positive
 from hdpzoo.kernels.hyperparameters import update_scale
-from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.jit import fused, unrolled
 
 LOG_2PI = math.log(2 * math.pi)
 
-# A record holds the count; each column's sum and sum of squares about the prior mean; then the
-# predictive Student-t's log constant, and each column's location and inverse squared width.
+# A record holds the count, and each column's sum and sum of squares about the prior mean. It caches
+# the predictive Student-t's log constant, the same for a row that is to be left out, and each
+# column's posterior mean and inverse squared width.
 
 
-@kernel
+@fused
 def _posterior(record: np.ndarray, prior: np.ndarray, j: int) -> tuple[float, float, float]:
     """Column j's posterior mean, strength and scale."""
     strength = prior[STRENGTH, j] + record[0]
@@ -45,7 +47,7 @@ def _posterior(record: np.ndarray, prior: np.ndarray, j: int) -> tuple[float, fl
     return prior[MEAN, j] + shift, strength, prior[FIXED_SCALE, j] + prior[SCALE, j] + scatter / 2
 
 
-@kernel
+@fused
 def _times(log_part: float, product: float, factor: float) -> tuple[float, float]:
     """Multiply exp(log_part)·product by a factor, taking a log only when overflow is near."""
     if 1e-100 < product < 1e100 and 1e-200 < factor < 1e200:
@@ -63,43 +65,55 @@ def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> 
 
 def refresh(record: np.ndarray, prior: np.ndarray) -> None:
     width = prior.shape[1]
-    cache = record[1 + 2 * width :]
-    log_part, product = 0.0, 1.0
+    cache, shape = record[1 + 2 * width :], prior[DEGREES, 0] + record[0] / 2
+    log_part, product, log_own, own = 0.0, 1.0, 0.0, 1.0
     for j in range(width):
         mean, strength, scale = _posterior(record, prior, j)
-        cache[1 + 2 * j] = mean
-        cache[2 + 2 * j] = strength / (2 * scale * (strength + 1))
-        log_part, product = _times(log_part, product, cache[2 + 2 * j] / math.pi)
-    shape = prior[DEGREES, 0] + record[0] / 2
-    gammas = math.lgamma(shape + 0.5) - math.lgamma(shape)
-    cache[0] = width * gammas + (log_part + math.log(product)) / 2
+        cache[2 + 2 * j] = mean
+        cache[3 + 2 * j] = strength / (2 * scale * (strength + 1))
+        log_part, product = _times(log_part, product, cache[3 + 2 * j] / math.pi)
+        if record[0] > 0:
+            factor = (
+                (shape - 0.5) ** 2
+                * _without_one(record, prior, j)
+                / (2 * math.pi * scale * strength)
+            )
+            log_own, own = _times(log_own, own, factor)
+    gammas = width * log_half_rising(shape)
+    cache[0] = (log_part + log_of_positive(product)) / 2 + gammas
+    cache[1] = (log_own + log_of_positive(own)) / 2 - gammas
+
+
+@fused
+def _without_one(record: np.ndarray, prior: np.ndarray, j: int) -> float:
+    """Column j's strength with one row fewer."""
+    return prior[STRENGTH, j] + (record[0] - 1)
+
+
+@fused
+def _log_predictive(
+    width: int, records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
+) -> None:
+    start = 1 + 2 * width
+    for k in range(out.size):
+        log_part, product = 0.0, 1.0
+        for j in range(width):
+            distance = (row[j] - records[k, start + 2 + 2 * j]) ** 2 * records[k, start + 3 + 2 * j]
+            factor = 1 + distance
+            if k == own:
+                # Taking the row out multiplies the posterior scale by this.
+                strength = _without_one(records[k], prior, j)
+                factor = max(1 - distance * (strength + 2) / strength, 1e-16)
+            log_part, product = _times(log_part, product, factor) if j else (0.0, factor)
+        shape = prior[DEGREES, 0] + records[k, 0] / 2
+        power = shape - 0.5 if k == own else -shape - 0.5
+        out[k] += records[k, start + (k == own)] + power * (log_part + log_of_positive(product))
 
 
 def log_predictive(
     records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
 ) -> None:
-    width = row.size
-    for k in range(out.size):
-        shape = prior[DEGREES, 0] + records[k, 0] / 2
-        log_part, product = 0.0, 1.0
-        if k != own:
-            cache = records[k, 1 + 2 * width :]
-            for j in range(width):
-                distance = (row[j] - cache[1 + 2 * j]) ** 2 * cache[2 + 2 * j]
-                log_part, product = _times(log_part, product, 1 + distance)
-            out[k] += cache[0] - (shape + 0.5) * (log_part + math.log(product))
-            continue
-        log_widths, widths = 0.0, 1.0
-        for j in range(width):
-            mean, strength, scale = _posterior(records[k], prior, j)
-            stretch = strength / (strength - 1)
-            without = scale - stretch * (row[j] - mean) ** 2 / 2
-            without = max(without, prior[FIXED_SCALE, j] + prior[SCALE, j])
-            log_part, product = _times(log_part, product, without / scale)
-            log_widths, widths = _times(log_widths, widths, 2 * math.pi * stretch * scale)
-        out[k] += width * (math.lgamma(shape) - math.lgamma(shape - 0.5))
-        out[k] += (shape - 0.5) * (log_part + math.log(product))
-        out[k] -= (log_widths + math.log(widths)) / 2
+    unrolled(_log_predictive, row.size, (records, row, prior, own, out))
 
 
 def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
@@ -135,7 +149,7 @@ def log_likelihood(
                 out[k, i] += constant - score * score / 2 if score == score else 0.0
 
 
-@kernel
+@fused
 def _latent_variance(atom: np.ndarray, prior: np.ndarray, j: int) -> float:
     return max(atom[prior.shape[1] + j] ** 2 - prior[NOISE, j], 1e-15 * prior[NOISE, j])
 
@@ -253,7 +267,7 @@ class Normal(Gaussian):
         return Layout(
             prior=self._prior(self.mean, self.mean_strength, self.shape, self.scale),
             n_statistics=1 + 2 * len(columns),
-            n_cached=1 + 2 * len(columns),
+            n_cached=2 + 2 * len(columns),
             parameters={"mu": ("column",), "sigma": ("column",)},
             learned=self._learned(self.mean_strength, ("column",)),
             latent=bool(self.noise.any()),

@@ -8,10 +8,11 @@ block. A *slot* is a row of the records and of the atoms, and stands for one clu
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.jit import compiled, kernel
+from hdpzoo.kernels.jit import compiled, fused, kernel
 from hdpzoo.kernels.pointers import call, evaluate, view
 
-TILE = 256  # rows whose likelihoods are computed together
+# Rows whose likelihoods are computed together. A power of two would crowd a few cache sets.
+TILE = 224
 
 KERNELS = (
     "add",
@@ -83,14 +84,14 @@ def combine(blocks: np.ndarray, first: int, second: int, sign: float, target: in
             result[i] = a[i] + sign * b[i]
 
 
-@kernel
+@fused
 def add(blocks: np.ndarray, slot: int, row: int, sign: float) -> None:
     """Add a row to a slot's statistics, or with a sign of −1 take it out."""
     for block in blocks:
         call(block.add, (_record(block, slot), _row(block, row), _prior(block), sign))
 
 
-@kernel
+@fused
 def refresh(blocks: np.ndarray, slot: int) -> None:
     """Bring what a slot's record caches up to date with its statistics and the prior."""
     for block in blocks:
@@ -123,7 +124,7 @@ def _log_predictive_from_marginals(
         out[k] += sign * (after - evaluate(block.log_marginal, (records[k], prior)))
 
 
-@kernel
+@fused
 def _log_predictive(
     block: np.record, first: int, row: np.ndarray, own: int, out: np.ndarray
 ) -> None:
@@ -135,7 +136,7 @@ def _log_predictive(
         _log_predictive_from_marginals(block, records, row, own, out)
 
 
-@kernel
+@fused
 def log_predictive(blocks: np.ndarray, first: int, row: int, own: int, out: np.ndarray) -> None:
     """Fill out[k] with a row's log predictive density in the refreshed slot `first + k`.
 

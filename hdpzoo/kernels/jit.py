@@ -4,6 +4,10 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
+from numba.core.ccallback import CFunc
+
+from hdpzoo.kernels.cache import cache_on_disk
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
@@ -12,9 +16,24 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+def _cached[F: Callable[..., Any]](function: F, **options: Any) -> F:
+    dispatcher = numba.njit(**OPTIONS, **options)(function)
+    cache_on_disk(dispatcher, function.__code__.co_filename)
+    return cast(F, dispatcher)
+
+
+def by_address(function: Callable[..., Any], signature: Any, allocates: bool) -> CFunc:
+    """Compile now, for `kernels.pointers` to call. The result must be kept while it is in use."""
+    options = {**OPTIONS, "_nrt": allocates}
+    callback = CFunc(function, (signature.args, signature.return_type), {}, options)
+    cache_on_disk(callback, function.__code__.co_filename)
+    callback.compile()
+    return callback
+
+
 def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile on first use, and cache the machine code on disk."""
-    return cast(F, numba.njit(cache=True, _nrt=True, **OPTIONS)(function))
+    return _cached(function, _nrt=True)
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
@@ -23,9 +42,29 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     Passing and slicing arrays then costs nothing. In return the function can neither allocate an
     array nor return one that it was given.
     """
-    return cast(F, numba.njit(cache=True, _nrt=False, **OPTIONS)(function))
+    return _cached(function, _nrt=False)
+
+
+def fused[F: Callable[..., Any]](function: F) -> F:
+    """A `kernel` that is always merged into its callers, whose constants unroll its loops."""
+    return cast(F, numba.njit(_nrt=False, forceinline=True, **OPTIONS)(function))
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """Paste a function into its callers, which can then pass it a function and still be cached."""
     return cast(F, numba.njit(inline="always", **OPTIONS)(function))
+
+
+@inlined
+def unrolled(function: Callable[..., None], n: int, arguments: tuple[Any, ...]) -> None:
+    """Call the `fused` function(n, *arguments), with machine code of its own for each small n."""
+    if n == 1:
+        function(np.int64(1), *arguments)
+    elif n == 2:
+        function(np.int64(2), *arguments)
+    elif n == 3:
+        function(np.int64(3), *arguments)
+    elif n == 4:
+        function(np.int64(4), *arguments)
+    else:
+        function(n, *arguments)

@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
-from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.exponentials import log_of_positive
+from hdpzoo.kernels.jit import fused
 
 
-@kernel
+@fused
 def at(i: int, j: int) -> int:
     """The position of entry (i, j), for j ≤ i. `at(n, 0)` is the length of an n × n triangle."""
     return ((i * (i + 1)) >> 1) + j
 
 
-@kernel
+@fused
 def cholesky(triangle: np.ndarray, n: int) -> None:
     """Replace a positive semi-definite matrix by its Cholesky factor.
 
@@ -32,7 +33,7 @@ def cholesky(triangle: np.ndarray, n: int) -> None:
                 triangle[row + i] = math.sqrt(max(value, 1e-15 * abs(triangle[row + i]), 1e-300))
 
 
-@kernel
+@fused
 def invert(triangle: np.ndarray, n: int) -> None:
     """Replace a lower triangular matrix by its inverse."""
     for i in range(n):
@@ -46,7 +47,7 @@ def invert(triangle: np.ndarray, n: int) -> None:
         triangle[row + i] = reciprocal
 
 
-@kernel
+@fused
 def whiten(triangle: np.ndarray, n: int) -> float:
     """Replace a covariance Σ by the lower triangular W with WᵀW = Σ⁻¹, and return log |W|."""
     cholesky(triangle, n)
@@ -56,4 +57,4 @@ def whiten(triangle: np.ndarray, n: int) -> float:
         product *= triangle[at(i, i)]
         if not 1e-100 < product < 1e100:
             total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+    return total + log_of_positive(product)

@@ -36,14 +36,21 @@ def default_moves(problem: Problem, n_clusters: int) -> Moves:
         block.layout.latent or block.layout.learned for block in problem.product.blocks
     )
     # Given the atoms, a row costs a fraction as much, and in large clusters it moves as freely.
-    collapsed_rows = min(n_rows, 200 + n_rows // 16)
+    collapsed_rows = min(n_rows, 12_000 // (n_clusters + 4) + n_rows // 64)
     return Moves(
         collapsed_rows=collapsed_rows,
-        split_merges=1 + n_clusters // 20,
+        split_merges=1 + n_clusters // 3,
         tables=1 + n_rows // 200,
         conditional_every=1 if needs_atoms or collapsed_rows < n_rows else 50,
         conditional=True,
     )
+
+
+def sweep_cost(problem: Problem, moves: Moves, n_clusters: int) -> float:
+    """Roughly how many nanoseconds a sweep takes, from counts alone, so that a seed fixes a run."""
+    size = 1 + sum(block.layout.n_statistics for block in problem.product.blocks) / 15
+    given_atoms = len(problem.values) * (15 + n_clusters) / moves.conditional_every
+    return size * (given_atoms + moves.collapsed_rows * (30 + 5 * n_clusters))
 
 
 class MixtureChain:

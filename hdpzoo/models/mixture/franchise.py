@@ -139,7 +139,7 @@ def update_top_level(
     scratch: np.ndarray,
     rng: Generator,
 ) -> None:
-    """Draw the tables, move about `table_moves` of them, then draw γ, α and β given their counts."""
+    """Draw the tables, move about `table_moves` of them, then draw γ, α and β given them."""
     state, table_counts = seating.header[0], franchise.table_counts
     n_tables = _seat(seating, franchise, lists, rng)
     for head in lists[0, :n_tables]:

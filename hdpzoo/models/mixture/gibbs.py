@@ -1,14 +1,12 @@
 """Moves of one row at a time."""
 
-import math
-
 import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.draws import draw_below, draw_index, draw_log_gamma
-from hdpzoo.kernels.exponentials import LOG_NEGLIGIBLE, exponentiate_columns
+from hdpzoo.kernels.exponentials import exp_of_negative, exponentiate_columns
 from hdpzoo.kernels.jit import kernel
 from hdpzoo.kernels.pointers import view
 from hdpzoo.models.mixture.seating import (
@@ -58,7 +56,7 @@ def collapsed_gibbs(
             if is_alone:
                 # The row's own cluster is then part of the unoccupied mass.
                 prior = 0.0 if k == old else prior + (k == empty) * offsets[old]
-            weights[k] = prior * math.exp(max(weights[k] - peak, LOG_NEGLIGIBLE))
+            weights[k] = prior * exp_of_negative(weights[k] - peak)
             total += weights[k]
         new = draw_index(weights, total, rng)
         if new == old or (new == empty and (is_alone or not has_room(seating))):
@@ -86,28 +84,34 @@ def conditional_gibbs(
     """
     labels, counts, offsets = seating.labels, seating.counts, seating.offsets
     n_clusters = seating.header[0].n_clusters
-    weights = scratch[: max(TILE, n_clusters)]
+    priors, peaks = scratch[:n_clusters], scratch[n_clusters : n_clusters + TILE]
+    group = -1
     for start in range(0, labels.size, TILE):
         n_rows = min(TILE, labels.size - start)
-        densities = view(scratch[weights.size :].ctypes.data, (n_clusters, n_rows))
+        densities = view(scratch[n_clusters + TILE :].ctypes.data, (n_clusters, n_rows))
         components.log_likelihood(blocks, start, densities)
-        exponentiate_columns(densities, weights)
+        exponentiate_columns(densities, peaks)
         for i in range(n_rows):
             row = start + i
-            old, group = labels[row], seating.groups[row]
+            if group != seating.groups[row]:
+                group = seating.groups[row]
+                for k in range(n_clusters):
+                    priors[k] = counts[k, group] + offsets[k]
+            old = new = labels[row]
             if seating.sizes[old] == 1:
                 continue
-            counts[old, group] -= 1
-            total = 0.0
+            own = (counts[old, group] - 1 + offsets[old]) * densities[old, i]
+            priors[old], others = 0.0, 0.0
             for k in range(n_clusters):
-                weights[k] = (counts[k, group] + offsets[k]) * densities[k, i]
-                total += weights[k]
-            counts[old, group] += 1
+                others += priors[k] * densities[k, i]
             # Most rows stay, so their own cluster is tried first.
-            dart, new = rng.random() * total - weights[old], old
+            dart = rng.random() * (own + others) - own
             if dart >= 0.0:
-                weights[old] = 0.0
                 for k in range(n_clusters):
-                    new = k if dart >= 0.0 and weights[k] > 0.0 else new
-                    dart -= weights[k]
+                    weight = priors[k] * densities[k, i]
+                    new, dart = k if weight > 0.0 else new, dart - weight
+                    if dart < 0.0:
+                        break
                 relabel(seating, row, new)
+                priors[new] = counts[new, group] + offsets[new]
+            priors[old] = counts[old, group] + offsets[old]

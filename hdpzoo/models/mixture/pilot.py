@@ -28,13 +28,10 @@ def run_pilot(problem: Problem) -> Pilot:
     chain = MixtureChain(problem, min(2 * math.isqrt(n_rows), 100), rng)
     previous = math.inf
     for _ in range(MAX_ROUNDS):
-        # A cluster is born only in a collapsed move, so here those visit every row.
-        moves = default_moves(problem, 8 * chain.n_clusters)._replace(
-            collapsed_rows=len(problem.values)
-        )
+        moves = default_moves(problem, chain.n_clusters)
         seen = []
         for _ in range(DRAWS_PER_ROUND):
-            chain.run(moves, 1 + 300 // (len(problem.values) + 30))
+            chain.run(moves, 2 + 1000 // (len(problem.values) + 100))
             seen.append(chain.n_clusters)
         typical = float(np.mean(seen))
         if abs(typical - previous) < 1 + 0.05 * typical:

@@ -10,12 +10,12 @@ from hdpzoo.families.product import Product
 from hdpzoo.graph.group_weights import LOWEST_SCORE
 from hdpzoo.graph.sampler import Chain, Inputs, Sampler
 from hdpzoo.kernels.sticks import Sticks
-from hdpzoo.models.mixture.chain import MixtureChain, Problem, default_moves
+from hdpzoo.models.mixture.chain import MixtureChain, Problem, default_moves, sweep_cost
 from hdpzoo.models.mixture.sweep import draw_group_scores, draw_measure
 
-# Work per draw, in rows times clusters: where warm-up starts, and how far it may raise it.
-FIRST_WORK = 4_000
-MOST_WORK = 10_000_000
+# The cost of a draw's sweeps, in nanoseconds. Warm-up starts at about what PyMC itself spends on a
+# draw, and raises it as needed, up to what makes a default run last two minutes.
+FIRST_COST, MOST_COST = 50_000, 38_000_000
 MOST_SWEEPS = 256
 
 
@@ -50,11 +50,9 @@ class MixtureSampler(Sampler):
             settings.product, values, groups, max(settings.n_groups, 1), inputs.hyperparameters
         )
         self.moves = default_moves(self.problem, settings.typical_clusters)
-        work = len(values) * (settings.typical_clusters + 4)
-        self.max_sweeps = int(
-            np.clip(MOST_WORK / (work * (1 + values.shape[1] / 8)), 1, MOST_SWEEPS)
-        )
-        self.sweeps = int(np.clip(FIRST_WORK / work, 1, 16))
+        cost = sweep_cost(self.problem, self.moves, settings.typical_clusters)
+        self.max_sweeps = int(np.clip(MOST_COST / cost, 1, MOST_SWEEPS))
+        self.sweeps = int(np.clip(FIRST_COST / cost, 2, min(16, self.max_sweeps)))
         self.statistics = {
             "n_clusters": np.int64,
             "effective_clusters": float,

@@ -1,9 +1,9 @@
 """The state of the mixture sampler: who sits in which cluster.
 
 The K clusters fill slots 0 to K − 1. Slot K is always empty, and gives the prior predictive. The
-slots after it are scratch. A row of group j joins slot k with weight counts[k, j] + offsets[k]. In a
-plain mixture the offsets are −d, and c + d·K for the empty slot. In a hierarchical one they are
-α·β_k, and the empty slot holds the unoccupied part of the top-level weights β.
+slots after it are scratch. A row of group j joins slot k with weight counts[k, j] + offsets[k].
+In a plain mixture the offsets are −d, and c + d·K for the empty slot. In a hierarchical one they
+are α·β_k, and the empty slot holds the unoccupied part of the top-level weights β.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 
 from hdpzoo.kernels import components
 from hdpzoo.kernels.draws import log_add
-from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.jit import fused, kernel
 
 SCRATCH_SLOTS = 4
 
@@ -102,7 +102,7 @@ def close_cluster(seating: Seating, blocks: np.ndarray, slot: int, heir: int) ->
     set_offsets(seating)
 
 
-@kernel
+@fused
 def relabel(seating: Seating, row: int, slot: int) -> None:
     """Move a row's label and counts to another slot. The records are the caller's to update."""
     old, group = seating.labels[row], seating.groups[row]

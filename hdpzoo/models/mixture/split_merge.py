@@ -22,7 +22,7 @@ from hdpzoo.models.mixture.seating import (
     relabel,
 )
 
-# A half's predictive is recomputed once it has grown by this share. Any rule gives a valid proposal.
+# A half's predictive is recomputed once it has grown by this share. Any rule is valid.
 REFRESH_GROWTH = 0.1
 
 
@@ -136,7 +136,7 @@ def _gather(labels: np.ndarray, first: int, second: int, rows: np.ndarray) -> in
 def split_merge(
     seating: Seating, blocks: np.ndarray, lists: np.ndarray, scratch: np.ndarray, rng: Generator
 ) -> None:
-    """One Metropolis-Hastings attempt. `lists` is integer scratch: two rows, longer than the data."""
+    """One Metropolis-Hastings attempt. `lists` and `scratch` are those of a `Workspace`."""
     state, labels, log_masses = seating.header[0], seating.labels, seating.log_masses
     if labels.size < 2 or not has_room(seating):
         return

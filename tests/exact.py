@@ -1,0 +1,57 @@
+"""Marginal likelihoods of the built-in families, from SciPy's densities alone."""
+
+import numpy as np
+from scipy import stats
+
+
+def normal_predictive(row, seen, mean, strength, shape, scale):
+    seen = np.reshape(seen, (-1, len(row)))
+    n = len(seen)
+    average = seen.sum(axis=0) / max(n, 1)
+    scatter = ((seen - average) ** 2).sum(axis=0) + strength * n / (strength + n) * (
+        average - mean
+    ) ** 2
+    center = (strength * np.asarray(mean) + seen.sum(axis=0)) / (strength + n)
+    width = (scale + scatter / 2) / (shape + n / 2) * (1 + 1 / (strength + n))
+    return stats.t.logpdf(row, 2 * shape + n, center, np.sqrt(width)).sum()
+
+
+def mvnormal_predictive(row, seen, mean, strength, df, scale):
+    seen = np.reshape(seen, (-1, len(row)))
+    n, d = seen.shape
+    average = seen.sum(axis=0) / max(n, 1)
+    offset = np.outer(average - mean, average - mean) * strength * n / (strength + n)
+    scatter = scale + (seen - average).T @ (seen - average) + offset
+    center = (strength * np.asarray(mean) + seen.sum(axis=0)) / (strength + n)
+    freedom = df + n - d + 1
+    shape = scatter / freedom * (1 + 1 / (strength + n))
+    return stats.multivariate_t.logpdf(row, center, shape, df=freedom)
+
+
+def poisson_predictive(row, seen, shape, rate):
+    seen = np.reshape(seen, (-1, len(row)))
+    exposure = rate + len(seen)
+    return stats.nbinom.logpmf(row, shape + seen.sum(axis=0), exposure / (exposure + 1)).sum()
+
+
+def binomial_predictive(row, seen, trials, a, b):
+    seen = np.reshape(seen, (-1, len(row)))
+    failures = (trials - seen).sum(axis=0)
+    return stats.betabinom.logpmf(row, trials, a + seen.sum(axis=0), b + failures).sum()
+
+
+def categorical_predictive(row, seen, n_levels, smoothing):
+    seen = np.reshape(seen, (-1, len(row)))
+    matches = (seen == row).sum(axis=0)
+    return np.log((matches + smoothing) / (len(seen) + smoothing * np.asarray(n_levels))).sum()
+
+
+def multinomial_predictive(row, seen, smoothing):
+    seen = np.reshape(seen, (-1, len(row)))
+    counts = np.asarray(row, int)
+    return stats.dirichlet_multinomial.logpmf(counts, smoothing + seen.sum(axis=0), counts.sum())
+
+
+def log_marginal(predictive, rows):
+    """The product of each row's predictive density given those before it."""
+    return sum(predictive(row, rows[:i]) for i, row in enumerate(rows))

@@ -10,13 +10,17 @@ from pytensor.tensor import TensorVariable
 type Record = Literal["sum", "nothing"]
 
 
-def record_only(what: Record, variable: TensorVariable) -> None:
+def record_only(
+    what: Record, variable: TensorVariable, rounding: TensorVariable | None = None
+) -> None:
     """Let a trace hold only `what` of an untransformed free variable of the open model.
 
     Its sum is a vector of one, under the variable's own name, so the variable must have no dims.
+    `rounding` is a long deterministic that stands in for it, to be recorded in single precision.
     """
     op = copy.copy(variable.owner.op)
     op.hdpzoo_record = what
+    op.hdpzoo_rounding = getattr(rounding, "name", None)
     variable.owner.op = op
     limit_recording(pm.modelcontext(None).root)
 
@@ -39,10 +43,13 @@ class _Limited:
     @property
     def unobserved_value_vars(self: Any) -> list[TensorVariable]:
         records = {self.rvs_to_values[rv]: _record_of(rv) for rv in self.free_RVs}
+        rounded = {getattr(rv.owner.op, "hdpzoo_rounding", None) for rv in self.free_RVs}
         kept = []
         for value in super().unobserved_value_vars:  # type: ignore[misc]
             if records.get(value) == "sum":
                 kept.append(value.sum(keepdims=True).copy(name=value.name))
+            elif value.name in rounded:
+                kept.append(value.astype("float32").copy(name=value.name))
             elif records.get(value) is None:
                 kept.append(value)
         return kept

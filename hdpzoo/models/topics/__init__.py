@@ -1,0 +1,1 @@
+"""The HDP topic model."""

@@ -1,0 +1,201 @@
+"""Moves of tokens, at a cost that hardly depends on the number of topics.
+
+A token of word w joins topic k in proportion to (n_wk + η)·r_k, where the topic's rate is
+r_k = (n_dk + α·β_k) / (n_k + V·η). The part n_wk·r_k is summed over the word's short list. The part
+η·r_k is the same for all words, so its sum is kept up to date, in blocks of topics.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels.draws import draw_index
+from hdpzoo.kernels.jit import inlined, kernel
+from hdpzoo.models.topics.franchise import (
+    GROUP_CONCENTRATION,
+    SMOOTHING,
+    UNUSED_MASS,
+    Franchise,
+    as_topic,
+    break_off_topic,
+    count_at,
+    find,
+    signed,
+    transfer,
+    unsigned,
+)
+
+BLOCK = 32
+
+
+class Rates(NamedTuple):
+    """The topics' rates in the present document, and room to work."""
+
+    rates: np.ndarray
+    block_sums: np.ndarray
+    total: np.ndarray  # one number
+    local: np.ndarray  # n_dk; zero between documents
+    running: np.ndarray  # cumulative weights along a word's list
+
+
+def empty_rates(franchise: Franchise) -> Rates:
+    n_blocks = franchise.masses.size // BLOCK + 1
+    size = n_blocks * BLOCK
+    return Rates(
+        np.zeros(size), np.zeros(n_blocks), np.zeros(1), np.zeros(size, np.int32), np.zeros(size)
+    )
+
+
+@inlined
+def rate_of(franchise: Franchise, topic: int, local: int, size: int) -> float:
+    scalars = franchise.scalars
+    share = local + scalars[GROUP_CONCENTRATION] * franchise.masses[topic]
+    return share / (size + len(franchise.spans) * scalars[SMOOTHING])
+
+
+@inlined
+def refresh(franchise: Franchise, cache: Rates, topic: int) -> None:
+    rate = rate_of(franchise, topic, cache.local[topic], franchise.sizes[topic])
+    change = rate - cache.rates[topic]
+    cache.rates[topic] = rate
+    cache.block_sums[unsigned(topic // BLOCK)] += change
+    cache.total[0] += change
+
+
+@kernel
+def reset_rates(franchise: Franchise, cache: Rates) -> None:
+    cache.rates[:] = 0.0
+    cache.block_sums[:] = 0.0
+    cache.total[0] = 0.0
+    for topic in range(franchise.n_slots[0]):
+        refresh(franchise, cache, topic)
+
+
+@kernel
+def _draw_unlisted(franchise: Franchise, cache: Rates, old: int, rng: Generator) -> int:
+    """A topic other than `old` in proportion to its rate, or a new one."""
+    scalars = franchise.scalars
+    new = scalars[GROUP_CONCENTRATION] * scalars[UNUSED_MASS]
+    new /= len(franchise.spans) * scalars[SMOOTHING]
+    rate, home = cache.rates[old], old // BLOCK
+    others = cache.total[0] - rate
+    if rng.random() * (others + new) < new:
+        topic = break_off_topic(franchise, rng)
+        refresh(franchise, cache, topic)
+        return topic
+    cache.rates[old] = 0.0
+    cache.block_sums[home] -= rate
+    block = draw_index(cache.block_sums[: franchise.n_slots[0] // BLOCK + 1], others, rng)
+    first = block * BLOCK
+    topic = first + draw_index(cache.rates[first : first + BLOCK], cache.block_sums[block], rng)
+    cache.rates[old] = rate
+    cache.block_sums[home] += rate
+    # Rounding can leave a trace of weight in a block whose slots are all free.
+    return topic if cache.rates[topic] > 0.0 else old
+
+
+@inlined
+def propose(
+    franchise: Franchise, cache: Rates, word: int, old: int, own: int, rate: float, rng: Generator
+) -> tuple[int, int, int]:
+    """Draw a topic for one token of `word`, as if `own` such tokens had left topic `old`.
+
+    `rate` is then that topic's. Returns the topic drawn, and where `old` and it are in the list.
+    """
+    topics, counts, rates = franchise.listed_topics, franchise.listed_counts, cache.rates
+    scalars = franchise.scalars
+    first, end = franchise.spans[word, 0], franchise.spans[word, 1]
+    listed, source = 0.0, first
+    cached, rates[old] = rates[old], 0.0
+    for position in range(first, end):
+        listed += rates[topics[position]] * counts[position]
+        cache.running[unsigned(position - first)] = listed
+        source = position if topics[position] == old else source
+    rates[old] = cached
+    stay = rate * (counts[source] - own + scalars[SMOOTHING])
+    unlisted = scalars[SMOOTHING] * (cache.total[0] - cached)
+    unlisted += scalars[GROUP_CONCENTRATION] * scalars[UNUSED_MASS] / len(franchise.spans)
+    dart = rng.random() * (stay + listed + unlisted) - stay
+    if dart < 0.0:
+        return as_topic(old), unsigned(source), unsigned(source)
+    if dart < listed:
+        passed = unsigned(0)
+        while cache.running[passed] <= dart:
+            passed = unsigned(passed + 1)
+        target = unsigned(first + passed)
+        return topics[target], unsigned(source), target
+    topic = as_topic(_draw_unlisted(franchise, cache, old, rng))
+    return topic, unsigned(source), unsigned(find(franchise, word, topic))
+
+
+@inlined
+def _move_run(franchise: Franchise, cache: Rates, first: int, length: int, rng: Generator) -> None:
+    """Move together a run of tokens that share a document, a word and a topic.
+
+    The topic is drawn from the first token's conditional without the run, and accepted on the
+    predictive probability of the rest. For a run of one, that is a Gibbs update.
+    """
+    word, old = franchise.words[first], franchise.labels[first]
+    local, sizes = cache.local, franchise.sizes
+    rate = rate_of(franchise, old, local[old] - length, sizes[old] - length)
+    new, source, target = propose(franchise, cache, word, old, length, rate, rng)
+    if new == old:
+        return
+    if length > 1:
+        there = count_at(franchise, word, target) + franchise.scalars[SMOOTHING]
+        here = franchise.listed_counts[source] + franchise.scalars[SMOOTHING]
+        ratio = 1.0
+        for i in range(1, length):
+            back = length - i
+            ratio *= (there + i) * rate_of(franchise, new, local[new] + i, sizes[new] + i)
+            ratio /= (here - back) * rate_of(franchise, old, local[old] - back, sizes[old] - back)
+        if not rng.random() < ratio:
+            return
+    transfer(franchise, word, source, target, new, length)
+    for i in range(length):
+        franchise.labels[unsigned(first + i)] = new
+    local[old] -= length
+    local[new] += length
+    refresh(franchise, cache, old)
+    refresh(franchise, cache, new)
+
+
+@kernel
+def move_tokens(franchise: Franchise, cache: Rates, effort: float, rng: Generator) -> None:
+    """Draw each token's topic given all others and the top-level weights.
+
+    In a share `effort` of the documents, a word's repeats then move as one, if they share a topic.
+    Alone, each is held back by the others.
+    """
+    labels, local = franchise.labels, cache.local
+    reset_rates(franchise, cache)
+    for document in range(franchise.starts.size - 1):
+        start, stop = franchise.starts[document], franchise.starts[document + 1]
+        for token in range(start, stop):
+            local[labels[token]] += 1
+        for token in range(start, stop):
+            refresh(franchise, cache, labels[token])
+        for token in range(start, stop):
+            _move_run(franchise, cache, token, 1, rng)
+        if rng.random() < effort:
+            _move_repeats(franchise, cache, start, stop, rng)
+        for token in range(start, stop):
+            local[labels[token]] = 0
+            refresh(franchise, cache, labels[token])
+
+
+@kernel
+def _move_repeats(
+    franchise: Franchise, cache: Rates, start: int, stop: int, rng: Generator
+) -> None:
+    words, labels = franchise.words, franchise.labels
+    token = signed(start)
+    while token < stop:
+        after, agreed = token + 1, True
+        while after < stop and words[after] == words[token]:
+            agreed &= labels[after] == labels[token]
+            after += 1
+        if agreed and after - token > 1:
+            _move_run(franchise, cache, token, after - token, rng)
+        token = after

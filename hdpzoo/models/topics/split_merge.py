@@ -1,0 +1,154 @@
+"""Split one topic in two, or merge two, by allocating their tokens one at a time (Dahl 2003).
+
+With the tables summed out, K occupied topics of weights β have the density
+
+    γ^K (1 − Σβ)^(γ − 1) ∏_k [ p(words of k) / β_k · ∏_d Γ(α·β_k + n_dk) / Γ(α·β_k) ].
+
+A split cuts β_k at a uniform point, so it undoes a division by words as well as one by documents.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels.draws import draw_below, shuffle
+from hdpzoo.kernels.jit import kernel
+from hdpzoo.models.topics.franchise import (
+    CONCENTRATION,
+    GROUP_CONCENTRATION,
+    SMOOTHING,
+    Franchise,
+    open_slot,
+    relabel,
+    signed,
+    unsigned,
+)
+from hdpzoo.models.topics.layout import document_of
+
+
+class Halves(NamedTuple):
+    """Room for one proposal. The counts are zero between proposals."""
+
+    by_word: np.ndarray  # the tokens in order of their words
+    word_starts: np.ndarray
+    documents: np.ndarray  # of each token
+    members: np.ndarray  # the tokens of the topics concerned
+    sides: np.ndarray  # of each member
+    word_counts: np.ndarray  # (word, side)
+    document_counts: np.ndarray  # (document, side)
+
+
+def empty_halves(franchise: Franchise) -> Halves:
+    words, n_words = franchise.words, len(franchise.spans)
+    return Halves(
+        by_word=np.argsort(words, kind="stable").astype(np.uint32),
+        word_starts=np.r_[0, np.cumsum(np.bincount(words, minlength=n_words))],
+        documents=document_of(franchise.starts),
+        members=np.zeros(words.size, np.uint32),
+        sides=np.zeros(words.size, np.uint8),
+        word_counts=np.zeros((n_words, 2), np.int32),
+        document_counts=np.zeros((franchise.starts.size - 1, 2), np.int32),
+    )
+
+
+@kernel
+def split_and_merge(franchise: Franchise, halves: Halves, tries: int, rng: Generator) -> None:
+    """Make `tries` proposals, on a franchise in which every slot with mass holds tokens."""
+    for _ in range(tries):
+        _split_or_merge(franchise, halves, rng)
+
+
+@kernel
+def _split_or_merge(franchise: Franchise, halves: Halves, rng: Generator) -> None:
+    """Pick two related tokens. Offer to split their topic between them, or to merge their two."""
+    labels, masses = franchise.labels, franchise.masses
+    first = draw_below(labels.size, rng)
+    second = _draw_related(franchise, halves, first, rng)
+    if first == second:
+        return
+    left, right = labels[first], labels[second]
+    members = halves.members
+    members[0], members[1] = first, second
+    n = 2
+    for token in range(unsigned(labels.size)):
+        concerned = (labels[token] == left) | (labels[token] == right)
+        if concerned and token != first and token != second:
+            members[n] = token
+            n += 1
+    shuffle(members[2:n], rng)
+
+    splitting = left == right
+    mass = masses[left] if splitting else masses[left] + masses[right]
+    share = rng.random() if splitting else masses[left] / mass
+    if not 0.0 < share < 1.0:
+        return
+    log_odds = _allocate(franchise, halves, n, mass, share, rng)
+    if not -rng.standard_exponential() < (log_odds if splitting else -log_odds):
+        return
+    if splitting:
+        target = open_slot(franchise, mass * (1.0 - share))
+        masses[left] = mass * share
+    else:
+        target = left
+        masses[left], masses[right] = mass, 0.0
+    for i in range(n):
+        if halves.sides[i]:
+            relabel(franchise, members[i], target)
+
+
+@kernel
+def _draw_related(franchise: Franchise, halves: Halves, token: int, rng: Generator) -> int:
+    """A token of the same word or of the same document, which does not depend on the labels."""
+    if rng.random() < 0.5:
+        word = franchise.words[token]
+        start, stop = halves.word_starts[word], halves.word_starts[word + 1]
+        return signed(halves.by_word[start + draw_below(stop - start, rng)])
+    document = halves.documents[token]
+    start, stop = signed(franchise.starts[document]), signed(franchise.starts[document + 1])
+    return start + draw_below(stop - start, rng)
+
+
+@kernel
+def _allocate(
+    franchise: Franchise, halves: Halves, n: int, mass: float, share: float, rng: Generator
+) -> float:
+    """Give the first `n` members sides, and return the log acceptance ratio of that split.
+
+    The first two go to a side each. The others are drawn from their predictive probabilities if
+    those two share a topic, and otherwise go where they are.
+    """
+    labels, members, scalars = franchise.labels, halves.members, franchise.scalars
+    by_word, by_document = halves.word_counts, halves.document_counts
+    smoothing, prior = scalars[SMOOTHING], scalars[GROUP_CONCENTRATION] * mass
+    pseudo = len(by_word) * smoothing
+    right = labels[members[1]]
+    splitting = labels[members[0]] == right
+    log_odds, odds = math.log(scalars[CONCENTRATION] / (share * (1.0 - share))), 1.0
+    n_right = 0
+    for i in range(n):
+        word, document = franchise.words[members[i]], halves.documents[members[i]]
+        w0, w1 = by_word[word, 0], by_word[word, 1]
+        d0, d1 = by_document[document, 0], by_document[document, 1]
+        to_left = (d0 + prior * share) * (w0 + smoothing) / (i - n_right + pseudo)
+        to_right = (d1 + prior * (1.0 - share)) * (w1 + smoothing) / (n_right + pseudo)
+        merged = (d0 + d1 + prior) * (w0 + w1 + smoothing) / (i + pseudo)
+        if i < 2:
+            side = i == 1
+            odds *= (to_right if side else to_left) / merged
+        else:
+            either = to_left + to_right
+            side = rng.random() * either < to_right if splitting else labels[members[i]] == right
+            odds *= either / merged
+        if not 1e-100 < odds < 1e100:
+            log_odds, odds = log_odds + math.log(odds), 1.0
+        halves.sides[i] = side
+        by_word[word, np.uint8(side)] += 1
+        by_document[document, np.uint8(side)] += 1
+        n_right += side
+    for i in range(n):
+        word, document = franchise.words[members[i]], halves.documents[members[i]]
+        by_word[word, 0] = by_word[word, 1] = 0
+        by_document[document, 0] = by_document[document, 1] = 0
+    return log_odds + math.log(odds)

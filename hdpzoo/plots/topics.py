@@ -1,0 +1,85 @@
+"""The likeliest words of the largest topics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection
+
+from hdpzoo.data.arguments import whole_number
+from hdpzoo.models.topics.results import topic_reliability
+from hdpzoo.models.topics.states import TopicFit
+from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+
+SHOWN_SHARE = 0.99
+
+
+def plot_topics(
+    idata: xr.DataTree,
+    *,
+    topics: int | Sequence[int] | None = None,
+    n: int = 10,
+    name: str | None = None,
+    plot_collection: PlotCollection | None = None,
+    backend: str | None = None,
+    visuals: Visuals = None,
+    **pc_kwargs: Any,
+) -> PlotCollection:
+    """Plot each topic's top words, under its share of the tokens and how reliably it recurs.
+
+    Parameters
+    ----------
+    idata : DataTree
+    topics : int or list of int, optional
+        That many of the largest topics, or those rows of `hz.topics`. By default, enough to hold
+        99% of the tokens, and at most 12.
+    n : int
+        Words per topic.
+    name : str, optional
+        The model, if `idata` holds several.
+    plot_collection, backend, visuals, **pc_kwargs
+        As in ArviZ. The visual is "bars".
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> with hz.hdp_topics(["cats purr and cats nap", "stocks fall as bonds rally"] * 10):
+    ...     idata = pm.sample(100, tune=100, chains=1, quiet=True)
+    >>> figure = hz.plot_topics(idata, n=4)
+    """
+    fit = TopicFit(idata, name, "plot_topics")
+    state = fit.state()
+    chosen = choose_topics(topics, state.sizes[:-1], 12)
+    ranked = state.top_words(whole_number("n", n))
+    table = topic_reliability(idata, name=name)
+    size = (0.42, 0.14 + 0.034 * ranked.shape[1])
+    canvas = Canvas(chosen, plot_collection, backend, visuals, pc_kwargs, columns=4, size=size)
+    for i, (axes, topic) in enumerate(zip(canvas.axes, chosen, strict=True)):
+        counts = state.counts[[topic]].toarray()[0, ranked[topic]]
+        words, rows = ranked[topic][counts > 0], np.flatnonzero(counts)
+        probabilities = (counts[rows] + state.smoothing) / state.totals[topic]
+        canvas.draw("bars", axes.barh, rows, probabilities, color=color(i), alpha=0.8)
+        axes.set_yticks(rows, [plain(word) for word in fit.vocabulary[words]])
+        axes.set_ylim(ranked.shape[1] - 0.4, -0.6)
+        axes.tick_params(axis="y", length=0)
+        axes.tick_params(axis="x", labelsize="small")
+        axes.locator_params(axis="x", nbins=3)
+        share, recurrence = table.loc[topic, ["share", "recurrence"]]
+        recurs = "" if np.isnan(recurrence) else f", recurs {recurrence:.0%}"
+        title = f"Topic {topic}\n{100 * share:.3g}% of tokens{recurs}"
+        axes.set_title(title, loc="left", fontsize="small")
+    canvas.axes[0].figure.supxlabel("Probability of the word", fontsize="medium")
+    return canvas.collection
+
+
+def choose_topics(topics: int | Sequence[int] | None, sizes: np.ndarray, most: int) -> list[int]:
+    """The topics that a plot's `topics` argument asks for."""
+    if topics is None:
+        topics = min(int(np.searchsorted(np.cumsum(sizes), SHOWN_SHARE * sizes.sum())) + 1, most)
+    if np.ndim(topics) == 0:
+        return list(range(min(whole_number("topics", topics), sizes.size)))
+    chosen = [whole_number("topics", topic, 0) for topic in np.asarray(topics).tolist()]
+    if not chosen or max(chosen) >= sizes.size:
+        raise ValueError(f"`topics` must list numbers from 0 to {sizes.size - 1}; got {chosen}.")
+    return chosen

@@ -1,0 +1,81 @@
+"""Write one state of a model in the ARPA back-off format."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TextIO
+from urllib.parse import quote
+
+import numpy as np
+
+from hdpzoo.data.sentences import START
+from hdpzoo.models.ngram.predictor import Predictor
+from hdpzoo.models.ngram.trie import BOUNDARY
+
+LOG_ZERO = -99.0  # the format's convention
+LINES_PER_WRITE = 100_000
+
+
+def spell(words: Sequence[str]) -> np.ndarray:
+    """The words as the format can hold them: white space and NUL are percent-encoded."""
+    spelled = [re.sub(r"[\s\0]", lambda match: quote(match[0]), word) for word in words]
+    [(spelling, times)] = Counter(spelled).most_common(1)
+    if times > 1:
+        raise ValueError(
+            f"Two tokens would both be written {spelling!r}, because an ARPA file cannot hold "
+            "white space in a word. Rename one of them."
+        )
+    return np.array(spelled, dtype=object)
+
+
+def write_arpa(file: TextIO, predictor: Predictor, words: np.ndarray) -> None:
+    """Write a predictor of one state, whose words are spelled `words`."""
+    trie, parents = predictor.trie, predictor.trie.parents()
+    probability, backoff = _tabulate(predictor, parents)
+    sizes = np.diff(trie.starts)[1:]
+    sizes = sizes[sizes > 0]
+    sizes[0] += 1
+    file.write("\\data\\\n" + "".join(f"ngram {k}={n}\n" for k, n in enumerate(sizes, 1)))
+
+    in_front = np.where(np.arange(words.size) == BOUNDARY, START, words) + " "
+    text = words
+    for length in range(1, sizes.size + 1):
+        level = trie.level(length)
+        file.write(f"\n\\{length}-grams:\n")
+        if length > 1:
+            text = in_front[trie.word[level]] + text[parents[level] - trie.starts[length - 1]]
+        columns = [probability[level], text, backoff[level].copy()]
+        line = "%.7g\t%s\t%.7g\n"
+        if length == 1:
+            # One node is both symbols: the end has its probability, the start its back-off.
+            weight = "\t%.7g" % columns[2][BOUNDARY] if sizes.size > 1 else ""  # noqa: UP031
+            file.write(f"{LOG_ZERO:g}\t{START}{weight}\n")
+            columns[2][BOUNDARY] = 0.0
+        if length == sizes.size:
+            columns, line = columns[:2], "%.7g\t%s\n"
+        for first in range(0, text.size, LINES_PER_WRITE):
+            block = (column[first : first + LINES_PER_WRITE].tolist() for column in columns)
+            file.write("".join(map(line.__mod__, zip(*block, strict=True))))
+    file.write("\n\\end\\\n")
+
+
+def _tabulate(predictor: Predictor, parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each n-gram's log10 probability, and its log10 back-off weight as a context."""
+    trie, row = predictor.trie, predictor.row
+    own, escape, total = predictor.own[:, 0], predictor.escape[:, 0], predictor.total[:, 0]
+    used = np.zeros(row.size, bool)
+    used[trie.context] = True
+    if not predictor.backs_off:
+        # Within a sentence, a context is either of full length or begins with the start symbol.
+        used &= (trie.lengths() == trie.order - 1) | (trie.word == BOUNDARY)
+    backoff, probability = np.ones(row.size), np.ones(row.size)
+    backoff[used] = escape[row[used]] / total[row[used]]
+    for length in range(1, trie.order + 1):
+        level = trie.level(length)
+        context = trie.context[level]
+        below = predictor.base if length == 1 else probability[parents[level]]
+        direct = np.where(used[context], own[row[level]] / total[row[context]], 0.0)
+        probability[level] = direct + backoff[context] * below
+    with np.errstate(divide="ignore"):
+        log_probability, log_backoff = np.clip(np.log10([probability, backoff]), LOG_ZERO, 0.0)
+    return log_probability, log_backoff

@@ -1,0 +1,152 @@
+"""The concentration and discount of one context length, given the seating.
+
+A seating's probability depends on three histograms, each a few hundred entries long however large
+the corpus: of the restaurants' customers, of their tables, and of the tables' sizes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels.hyperparameters import Prior, log_openings, log_prior, log_rising, slice_sample
+from hdpzoo.kernels.jit import compiled, kernel
+from hdpzoo.models.ngram.franchise import Franchise
+
+
+class Tally(NamedTuple):
+    """Distinct values, and how often each occurs with each choice of concentration."""
+
+    values: np.ndarray
+    counts: np.ndarray  # (value, choice)
+
+
+class Level(NamedTuple):
+    """What the restaurants of one context length say about their hyperparameters."""
+
+    customers: Tally
+    tables: Tally
+    sizes: Tally
+
+
+@compiled
+def tally(values: np.ndarray, choices: np.ndarray, n_choices: int) -> Tally:
+    """Count the values above one, as only they matter. With one choice, `choices` is not read."""
+    largest = 1
+    for value in values:
+        largest = max(largest, int(value))
+    histogram = np.zeros(largest + 1, np.int32)
+    for value in values:
+        if value > 1:
+            histogram[value] += 1
+    n_distinct = 0
+    for distinct in range(largest + 1):
+        n_distinct += int(histogram[distinct] > 0)
+    result = Tally(np.empty(n_distinct, np.int64), np.zeros((n_distinct, n_choices)))
+    rank = 0
+    for distinct in range(largest + 1):
+        if histogram[distinct]:
+            result.values[rank] = distinct
+            result.counts[rank, 0] = histogram[distinct] if n_choices == 1 else 0
+            histogram[distinct] = rank
+            rank += 1
+    if n_choices > 1:
+        for i in range(values.size):
+            if values[i] > 1:
+                result.counts[histogram[values[i]], choices[i]] += 1
+    return result
+
+
+@compiled
+def describe(
+    franchise: Franchise, length: int, sizes: np.ndarray, choices: np.ndarray, n_choices: int
+) -> Level:
+    """The histograms of one context length. `sizes` is by slot, and `choices` by restaurant."""
+    first, last = franchise.starts[length], franchise.starts[length + 1]
+    customers, tables = np.empty(last - first, np.int32), np.empty(last - first, np.int32)
+    for row in range(first, last):
+        customers[row - first] = franchise.restaurants[row]["customers"]
+        tables[row - first] = franchise.restaurants[row]["tables"]
+    own = choices[first:last]
+    return Level(
+        tally(customers, own, n_choices),
+        tally(tables, own, n_choices),
+        tally(sizes[franchise.slots[length] : franchise.slots[length + 1]], own, 1),
+    )
+
+
+@kernel
+def _log_opened(tables: Tally, choice: int, concentration: float, discount: float) -> float:
+    total = 0.0
+    for i in range(tables.values.size):
+        count = tables.counts[i, choice]
+        if count > 0:
+            total += count * log_openings(tables.values[i], 1, concentration, discount)
+    return total
+
+
+@kernel
+def log_products(counted: Tally, choice: int, base: float) -> float:
+    """The sum, over the counted values n, of log base·(base + 1)···(base + n − 2)."""
+    total = 0.0
+    for i in range(counted.values.size):
+        count = counted.counts[i, choice]
+        if count > 0:
+            total += count * log_rising(base, counted.values[i] - 1.0)
+    return total
+
+
+@kernel
+def _log_discounted(level: Level, concentrations: np.ndarray, discount: float) -> float:
+    total = log_products(level.sizes, 0, 1.0 - discount)
+    for choice, concentration in enumerate(concentrations):
+        total += _log_opened(level.tables, choice, concentration, discount)
+    return total
+
+
+@kernel
+def log_seating(level: Level, concentrations: np.ndarray, discount: float) -> float:
+    """The log probability of the partitions of all these restaurants' customers into tables."""
+    total = _log_discounted(level, concentrations, discount)
+    for choice, concentration in enumerate(concentrations):
+        total -= log_products(level.customers, choice, concentration + 1.0)
+    return total
+
+
+@kernel
+def _concentration_density(log_value: float, given: tuple[Prior, Level, float]) -> float:
+    prior, level, discount = given
+    value = math.exp(log_value)
+    opened = _log_opened(level.tables, 0, value, discount)
+    return log_prior(prior, log_value) + opened - log_products(level.customers, 0, value + 1.0)
+
+
+@kernel
+def update_concentration(
+    value: float, prior: Prior, level: Level, discount: float, rng: Generator
+) -> float:
+    """Update the concentration that all these restaurants share."""
+    if prior.knots.size == 0:
+        return value
+    given = (prior, level, discount)
+    return math.exp(slice_sample(_concentration_density, given, math.log(value), rng))
+
+
+@kernel
+def _discount_density(log_value: float, given: tuple[Prior, Level, np.ndarray]) -> float:
+    prior, level, concentrations = given
+    if log_value >= 0.0:
+        return -np.inf
+    return log_prior(prior, log_value) + _log_discounted(level, concentrations, math.exp(log_value))
+
+
+@kernel
+def update_discount(
+    value: float, prior: Prior, level: Level, concentrations: np.ndarray, rng: Generator
+) -> float:
+    """Update the discount that all these restaurants share."""
+    if prior.knots.size == 0:
+        return value
+    given = (prior, level, concentrations)
+    return math.exp(slice_sample(_discount_density, given, math.log(value), rng))

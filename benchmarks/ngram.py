@@ -122,8 +122,9 @@ def first_fit(folder):
 
 
 def sampling_memory(folder):
+    factory = hz.hdp_ngram  # which imports it
     before = peak_megabytes()
-    sample(hz.hdp_ngram(read(folder, "train")), **SHORT_RUN)
+    sample(factory(read(folder, "train")), **SHORT_RUN)
     return peak_megabytes() - before
 
 

@@ -5,12 +5,13 @@ from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
 from hdpzoo.models.ngram.franchise import build_franchise
+from hdpzoo.models.ngram.hyperparameters import LOG_CONCENTRATION_PRIOR
 from hdpzoo.models.ngram.predictor import Predictor, build_predictor
 from hdpzoo.models.ngram.states import State, share_concentrations
 from hdpzoo.models.ngram.trie import BOUNDARY, Trie
 
 BASES = ("uniform", "empirical")
-CONCENTRATION_RANGE = (1e-2, 1e6)
+CONCENTRATION_RANGE = (1e-4, 1e7)
 
 
 def base_measure(trie: Trie, base: str, unknown: int | None) -> np.ndarray:
@@ -32,7 +33,7 @@ def flat_predictor(trie: Trie, base: np.ndarray, concentration: float) -> Predic
 
 
 def likeliest_concentration(trie: Trie, base: np.ndarray) -> float:
-    """The concentration that maximises the corpus's marginal likelihood."""
+    """The mode of the posterior of log c. The prior matters only in a corpus of few repeats."""
     newest, parents = trie.word.copy(), trie.parents()
     for length in range(2, trie.order + 1):
         newest[trie.level(length)] = newest[parents[trie.level(length)]]
@@ -44,11 +45,13 @@ def likeliest_concentration(trie: Trie, base: np.ndarray) -> float:
     totals = np.flatnonzero(n_contexts)
     # Each n-gram's first occurrence gives a factor c·base, so only repeats need a gamma function.
     repeats, repeat_shares = counts[counts > 1], shares[counts > 1]
+    mean, deviation = LOG_CONCENTRATION_PRIOR
 
     def loss(log_value: float) -> float:
         value = np.exp(log_value)
         prior = value * repeat_shares
         cells = counts.size * log_value + (gammaln(prior + repeats) - gammaln(prior + 1)).sum()
-        return n_contexts[totals] @ (gammaln(value + totals) - gammaln(value)) - cells
+        contexts = n_contexts[totals] @ (gammaln(value + totals) - gammaln(value))
+        return contexts - cells + ((log_value - mean) / deviation) ** 2 / 2
 
     return float(np.exp(minimize_scalar(loss, bounds=np.log(CONCENTRATION_RANGE)).x))

@@ -14,6 +14,8 @@ from hdpzoo.kernels.hyperparameters import Prior, log_openings, log_prior, log_r
 from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.models.ngram.franchise import Franchise
 
+LOG_CONCENTRATION_PRIOR = (1.0, 2.0)  # by default normal, with this mean and standard deviation
+
 
 class Tally(NamedTuple):
     """Distinct values, and how often each occurs with each choice of concentration."""

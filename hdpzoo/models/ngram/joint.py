@@ -1,7 +1,7 @@
 """The seating as the graph sees it, and its log probability.
 
 The graph's vector holds all that the probability of a seating depends on: each dish's number of
-tables, and then for each context length the number of tables of each size above one.
+tables, and then for each context length how many sit at tables of each size above one.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ class SeatingVector:
         vector = np.zeros(self.size, np.int32)
         vector[: franchise.occurrences.size] = franchise.dishes["tables"]
         for start, counted in zip(self._histograms, sizes, strict=False):
-            vector[start + counted.values] = counted.counts[:, 0]
+            vector[start + counted.values] = counted.counts[:, 0] * counted.values
         return vector
 
     def start(self, *parameters: np.ndarray) -> np.ndarray:
@@ -47,8 +47,8 @@ class SeatingVector:
             return -np.inf
         total = 0.0
         for k, histogram in enumerate(np.split(vector, self._histograms)[1:-1]):
-            sizes = np.flatnonzero(histogram)
-            counted = Tally(sizes, histogram[sizes, None].astype(float))
+            sizes = np.flatnonzero(histogram[2:]) + 2
+            counted = Tally(sizes, (histogram[sizes] / sizes)[:, None].copy())
             if not spread:
                 level = describe(franchise, k, np.empty(0, np.int32), np.empty(0, np.uint8), 1)
                 level = level._replace(sizes=counted)

@@ -75,8 +75,8 @@ class LanguageModel:
             As in `hdp_ngram`.
         concentration : float, optional
             c. Zero gives maximum likelihood, under which a word never seen after its context has
-            probability zero, and a context never seen gets the base. By default, the value that
-            maximises the marginal likelihood.
+            probability zero, and a context never seen gets the base. By default, the likeliest
+            value given the corpus, under a weak prior, LogNormal(1, 2).
         base : {"uniform", "empirical"}
             Equal probabilities, or the corpus's word frequencies.
 

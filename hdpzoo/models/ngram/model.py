@@ -15,6 +15,7 @@ from hdpzoo.graph.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.sampler import UNIT, Inputs
 from hdpzoo.models.ngram.corpus import checked_order, index_corpus
 from hdpzoo.models.ngram.franchise import build_franchise
+from hdpzoo.models.ngram.hyperparameters import LOG_CONCENTRATION_PRIOR
 from hdpzoo.models.ngram.joint import SeatingVector
 from hdpzoo.models.ngram.states import SPREAD
 from hdpzoo.models.ngram.sweep import NgramSampler
@@ -115,7 +116,7 @@ def hdp_ngram(
 
 
 def _concentration_prior() -> TensorVariable:
-    return pm.LogNormal.dist(1.0, 2.0)
+    return pm.LogNormal.dist(*LOG_CONCENTRATION_PRIOR)
 
 
 def _discount_prior() -> TensorVariable:

@@ -84,7 +84,7 @@ def test_the_closed_forms(corpus, order, concentration, empirical):
 
 
 @pytest.mark.parametrize("base", ["uniform", "empirical"])
-def test_the_default_concentration_maximises_the_marginal_likelihood(base):
+def test_the_default_concentration_is_the_posterior_mode(base):
     corpus = [sentence.split() for sentence in TEXT]
     counts, totals = count_events(corpus, 3), Counter()
     for gram, n in counts.items():
@@ -94,6 +94,7 @@ def test_the_default_concentration_maximises_the_marginal_likelihood(base):
     evidence = sum(gammaln(grid) - gammaln(grid + n) for n in totals.values()) + sum(
         gammaln(grid * share[g[-1]] + n) - gammaln(grid * share[g[-1]]) for g, n in counts.items()
     )
+    evidence -= (np.log(grid) - 1) ** 2 / 8
     best = from_counts(corpus, 3, grid[evidence.argmax()], base)
     np.testing.assert_allclose(model.log_prob(corpus), best.log_prob(corpus), rtol=1e-3)
 

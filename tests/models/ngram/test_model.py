@@ -135,11 +135,11 @@ def test_a_corpus_past_the_limit_is_refused(monkeypatch):
 
 def test_a_damaged_result_is_refused(idata):
     damaged = idata.copy(deep=True)
-    damaged.observed_data["words"].values[0] = 99
+    damaged.observed_data["words"].values[0, 0] = 99
     with pytest.raises(ValueError, match="does not fit the vocabulary"):
         hz.language_model(damaged)
     fit = Fit(idata)
-    trie = corpus.index_corpus(fit.constant("words"), len(fit.spec["vocabulary"]), 3)
+    trie = corpus.index_corpus(fit.constant("words").ravel()[:19], len(fit.spec["vocabulary"]), 3)
     arrays = read_snapshots(fit)[0].arrays()
     for change in ({"rare": arrays["rare"] + 9}, {"discount": np.ones(3)}, {"rare": np.ones(1)}):
         with pytest.raises(ValueError, match="kept state does not fit"):

@@ -12,10 +12,11 @@ from hdpzoo.graph.sampler import Chain, Hyperparameter, Inputs, Sampler
 from hdpzoo.kernels.sticks import UNOCCUPIED, break_sticks
 from hdpzoo.models.topics.franchise import CONCENTRATION, MAX_TOPICS
 from hdpzoo.models.topics.layout import Tokens, unfold
-from hdpzoo.models.topics.sweep import TopicChain, ample_topics, random_start
+from hdpzoo.models.topics.sweep import TopicChain, ample_topics, cooling, random_start
 from hdpzoo.models.topics.top_level import Priors
 
 N_STATES = 6
+COOLING_SWEEPS = 300
 PILOT_TOKENS = 6_000_000  # the token updates that the pilot run may spend
 DRAW_TOKENS = 200_000  # and that one draw may, in a small corpus whose draws are correlated
 
@@ -30,7 +31,7 @@ def run_pilot(tokens: Tokens, hyperparameters: Mapping[str, Hyperparameter]) -> 
     n_tokens = tokens.words.size
     chain = _new_chain(tokens, hyperparameters, ample_topics(tokens), np.random.default_rng(0))
     concentrations = []
-    for _ in range(min(max(PILOT_TOKENS // n_tokens, 8), 400)):
+    for _ in range(min(max(PILOT_TOKENS // n_tokens, 20), 400)):
         chain.sweep()
         concentrations.append(chain.franchise.scalars[CONCENTRATION])
     largest = 1.2 * max(concentrations[len(concentrations) // 2 :])
@@ -69,6 +70,7 @@ class TopicSampler(Sampler):
         if n_topics > MAX_TOPICS // 2:
             raise ValueError(f"`initial_clusters` must be at most {MAX_TOPICS // 2} for topics.")
         self._chain = _new_chain(self._tokens, self._hyperparameters, n_topics, chain.rng)
+        self._cooling = iter(cooling(self._tokens, min(chain.tune // 2, COOLING_SWEEPS)))
         sizes = {
             "labels": 2 * n_tokens,
             "weights": 4 * (min(n_tokens, MAX_TOPICS) + 1),
@@ -84,7 +86,7 @@ class TopicSampler(Sampler):
         for position, name in enumerate(Priors._fields):
             scalars[position] = given.get(name, scalars[position])
         for _ in range(sweeps):
-            logp = chain.sweep()
+            logp = chain.sweep(next(self._cooling, 0.0))
 
         # A low concentration leaves an unused mass that underflows.
         log_weights = np.log(np.maximum(chain.weights(), np.finfo(float).tiny))

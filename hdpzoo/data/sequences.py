@@ -1,0 +1,133 @@
+"""One sequence or many, as one table of steps."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hdpzoo.data.table import Frame, read_frame
+
+# A blank label is a missing one in a table, but in a text it is a symbol like any other.
+VISIBLE = {" ": "␣", "\n": "␤", "\t": "␉", "\r": "␍", "\xa0": "⍽"}
+
+_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
+
+
+class Sequences(NamedTuple):
+    """Sequences, end to end."""
+
+    frame: Frame
+    sequence: np.ndarray  # the number of each step's sequence
+    time: pd.Index | None  # each step's label, if every sequence came with them
+
+
+def first_steps(sequence: np.ndarray) -> np.ndarray:
+    """Whether each step begins a sequence."""
+    return np.r_[True, sequence[1:] != sequence[:-1]]
+
+
+def read_sequences(data: Any, argument: str, n_columns: int | None = None) -> Sequences:
+    """Read a vector, matrix, text or data frame, or a list of them.
+
+    `n_columns` is that of a fitted model, which settles what a list of lists means.
+    """
+    parts = _split(data, argument, n_columns)
+    names = [argument] if len(parts) == 1 else [f"{argument}[{i}]" for i in range(len(parts))]
+    frames, times = zip(*map(_read_one, parts, names), strict=True)
+    columns = list(frames[0].cells)
+    for frame, name in zip(frames, names, strict=True):
+        if set(frame.cells) != set(columns) and max(len(frame.cells), len(columns)) > 1:
+            raise ValueError(
+                f"`{name}` has the columns {list(frame.cells)}, and `{names[0]}` has {columns}."
+            )
+    if len(columns) == 1:
+        cells = {columns[0]: _join([cell for frame in frames for cell in frame.cells.values()])}
+    else:
+        cells = {column: _join([frame.cells[column] for frame in frames]) for column in columns}
+    cells = {
+        name: _show_spaces(column) if len(cells) == 1 or column.dtype == "category" else column
+        for name, column in cells.items()
+    }
+    lengths = [len(next(iter(frame.cells.values()))) for frame in frames]
+    has_time = all(time is not None and time.dtype == times[0].dtype for time in times)
+    return Sequences(
+        Frame(cells, all(frame.named and set(frame.cells) == set(cells) for frame in frames)),
+        np.repeat(np.arange(len(parts), dtype=np.int32), lengths),
+        times[0].append(list(times[1:])) if has_time else None,
+    )
+
+
+def _split(data: Any, argument: str, n_columns: int | None) -> list[Any]:
+    if isinstance(data, np.ndarray) and data.ndim == 3 and len(data):
+        return list(data)
+    if not isinstance(data, list | tuple) or not data:
+        return [data]
+    if not pd.api.types.is_list_like(data[0]) and not hasattr(data[0], "shape"):
+        return [data]
+    if np.isscalar(data[0]) or (
+        isinstance(data[0], Mapping) and not _holds_lists(data[0].values())
+    ):
+        return [data]
+    if all(isinstance(part, list | tuple) and not _holds_lists(part[:1]) for part in data):
+        lengths = {len(part) for part in data}
+        if n_columns is not None and n_columns > 1:
+            return [data]
+        if n_columns is None and len(lengths) == 1 and 0 < max(lengths) <= len(data):
+            raise ValueError(
+                f"`{argument}` holds {len(data)} lists of {max(lengths)}, which could be steps or "
+                "sequences. For one sequence, pass a matrix or a data frame; for many, a list of "
+                "arrays."
+            )
+    return list(data)
+
+
+def _holds_lists(items: Any) -> bool:
+    return any(map(pd.api.types.is_list_like, items))
+
+
+def _read_one(data: Any, argument: str) -> tuple[Frame, pd.Index | None]:
+    if isinstance(data, str):
+        data = list(data)
+    elif isinstance(data, pd.Categorical):
+        data = pd.Series(data)
+    frame = read_frame(data, argument)
+    time = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
+    if isinstance(time, pd.MultiIndex) or (
+        isinstance(time, pd.Index) and time.equals(pd.RangeIndex(len(time)))
+    ):
+        time = None
+    dated = [name for name, cells in frame.cells.items() if _is_time(cells)]
+    if len(dated) == 1 < len(frame.cells) and (time is None or not _is_time(time)):
+        time = pd.Index(frame.cells.pop(dated[0]), name=dated[0])
+    if time is not None and _is_time(time):
+        time = pd.DatetimeIndex(time) if time.inferred_type == "date" else time.infer_objects()
+        for row in np.flatnonzero(time.isna() | np.r_[False, time[1:] < time[:-1]])[:1]:
+            raise ValueError(
+                f"The times of `{argument}` are not in order: row {row} has {time[row]}. Sort the "
+                "rows, split stacked sequences into a list, or drop the times to keep this order."
+            )
+    return frame, time
+
+
+def _is_time(cells: pd.Series | pd.Index) -> bool:
+    return pd.api.types.infer_dtype(cells) in _TIMES
+
+
+def _join(parts: list[pd.Series]) -> pd.Series:
+    joined = pd.concat(parts, ignore_index=True)
+    declared = [part.cat.categories for part in parts if part.dtype == "category"]
+    if declared and joined.dtype != "category":
+        levels = pd.Index(joined.dropna().unique()).append(declared).unique()
+        return joined.astype(pd.CategoricalDtype(levels))
+    return joined
+
+
+def _show_spaces(cells: pd.Series) -> pd.Series:
+    """Give the white space of a column of single characters a visible symbol."""
+    if pd.api.types.infer_dtype(cells) not in ("string", "categorical"):
+        return cells
+    symbols = cells.astype("category")
+    if not all(isinstance(label, str) and len(label) == 1 for label in symbols.cat.categories):
+        return cells
+    return symbols.cat.rename_categories(lambda label: VISIBLE.get(label, label))

@@ -1,0 +1,179 @@
+"""The results of a hidden Markov model. `hdpzoo.results` and `dynamics` document them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from hdpzoo.data.sequences import first_steps, read_sequences
+from hdpzoo.kernels.partitions import contingency
+from hdpzoo.models.hmm import messages
+from hdpzoo.models.hmm.evidence import average_predictions
+from hdpzoo.models.hmm.posterior import Posterior, Steps
+from hdpzoo.models.hmm.sampler import check_sequence
+from hdpzoo.models.hmm.timeline import full_index, restore_time, step_labels
+from hdpzoo.stats.clusters import Clustering, shares
+from hdpzoo.stats.fit import spread
+from hdpzoo.stats.partitions import best_partition, by_size
+
+# Atoms are matched to states through windows of steps: some for each state, and more by its size.
+WINDOW, WINDOWS_PER_STATE, WINDOWS_BY_SIZE = 20, 3, 40
+# Results over all steps use as many draws as make this many steps, within these bounds.
+STEP_BUDGET = 5_000_000
+FEWEST_DRAWS, MOST_DRAWS, MOST_DENSITY_DRAWS = 20, 500, 4000
+
+
+class Results(Clustering):
+    """A cluster is a state, and a row is a step."""
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return Posterior(self.fit)
+
+    @cached_property
+    def steps(self) -> Steps:
+        """The steps that the model was fitted to."""
+        fit = self.fit
+        values = self.posterior.product.check(fit.constant("y"), "observed_data")
+        sequence = check_sequence(fit.constant("sequence"), len(values))
+        # After `pm.set_data`, the times may be those of other steps.
+        has_time = fit.spec["time"] and len(fit.constant("time")) == len(values)
+        time = restore_time(fit.constant("time"), fit.spec["time"]) if has_time else None
+        return Steps(values, np.cumsum(first_steps(sequence)) - 1, time)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.steps.values)
+
+    def read(self, new: Any, groups: Any = None, argument: str = "new") -> Steps:
+        """New sequences, checked. Without `new`, the training ones."""
+        if groups is not None:
+            raise ValueError("A hidden Markov model has no `groups`. Pass a list of sequences.")
+        if new is None:
+            return self.steps
+        product = self.posterior.product
+        is_step = np.isscalar(new) and not isinstance(new, str)
+        frame, sequence, time = read_sequences(
+            [new] if is_step else new, argument, len(product.schema.columns)
+        )
+        values = product.check(product.schema.encode(frame, argument), argument)
+        return Steps(values, sequence, time, is_new=True)
+
+    def _draws_for(self, steps: Steps, most: int = MOST_DRAWS) -> np.ndarray:
+        n_draws = np.clip(STEP_BUDGET // len(steps.values), FEWEST_DRAWS, most)
+        return spread(self.posterior.n_draws, int(n_draws))
+
+    def draw_labels(self, n_draws: int, rows: np.ndarray | slice) -> np.ndarray:
+        draws = self._draws_for(self.steps, n_draws)
+        path = np.empty(self.n_rows, np.int64)
+        labels = np.empty((len(path[rows]), len(draws)), np.int16)
+        for position, one in enumerate(self.posterior.filter(self.steps, draws)):
+            messages.sample_backward(one.table, one.first, one.dynamics, path, self.rng)
+            labels[:, position] = path[rows]
+        return labels
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        """`partition`, without the time index.
+
+        The variation of information is lowest with the doubtful steps around change points in a
+        group of their own, which is no state. So each draw's atom votes for the group that holds
+        most of its steps, and each step goes to the group with the most votes.
+        """
+        labels, groups = self.labels, best_partition(self.labels)
+        n_groups = int(groups.max()) + 1
+        owners = contingency(labels, self.posterior.n_atoms, groups, n_groups).argmax(axis=2)
+        votes, rows = np.zeros((self.n_rows, n_groups), np.int16), np.arange(self.n_rows)
+        for draw, owner in enumerate(owners):
+            votes[rows, owner[labels[:, draw]]] += 1
+        return by_size(votes.argmax(axis=1))
+
+    @cached_property
+    def partition(self) -> Any:
+        steps = self.steps
+        if steps.time is None:
+            return self.states
+        return pd.Series(self.states, full_index(steps.sequence, steps.time), name="state")
+
+    def log_density(self, new: Any, groups: Any) -> np.ndarray:
+        steps = self.read(new, groups)
+        draws = self._draws_for(steps, MOST_DENSITY_DRAWS)
+        by_draw = np.empty((len(steps.values), len(draws)))
+        for position, one in enumerate(self.posterior.filter(steps, draws)):
+            by_draw[:, position] = one.log_density
+        return average_predictions(by_draw, first_steps(steps.sequence))
+
+    def change_points(self, steps: Steps) -> np.ndarray:
+        """Each step's probability of being in another state than the step before."""
+        draws = self._draws_for(steps)
+        total = sum(one.smooth() for one in self.posterior.filter(steps, draws))
+        return np.asarray(total) / len(draws)
+
+    def _matching_rows(self) -> np.ndarray:
+        sizes, rng = np.bincount(self.states), np.random.default_rng(0)
+        counts = WINDOWS_PER_STATE + WINDOWS_BY_SIZE * sizes // self.n_rows
+        if WINDOW * counts.sum() >= self.n_rows:
+            return np.arange(self.n_rows)
+        centres = [rng.choice(np.flatnonzero(self.states == k), n) for k, n in enumerate(counts)]
+        rows = np.concatenate(centres)[:, None] + np.arange(WINDOW) - WINDOW // 2
+        return np.unique(rows.clip(0, self.n_rows - 1))
+
+    def overlaps(self, draws: np.ndarray) -> Iterator[np.ndarray]:
+        """For each draw, the expected (atom, state) counts of steps."""
+        rows, sizes = self._matching_rows(), np.bincount(self.states)
+        members = self.states[rows, None] == np.arange(len(sizes))
+        members = members * (sizes / members.sum(axis=0))
+        for one in self.posterior.filter(self.steps.take(rows), draws):
+            one.smooth()
+            yield (one.table.T @ members)[: self.posterior.n_atoms]
+
+    def membership(self, new: Any, groups: Any) -> xr.DataArray:
+        steps, sizes = self.read(new, groups), np.bincount(self.states)
+        draws = self._draws_for(steps)
+        # A step that fits none of the states takes their sizes.
+        totals = np.tile(1e-280 * sizes, (len(steps.values), 1))
+        passes = self.posterior.filter(steps, draws)
+        for one, overlap in zip(passes, self.overlaps(draws), strict=True):
+            one.smooth()
+            totals += one.table[:, : len(overlap)] @ shares(overlap)
+        totals /= totals.sum(axis=1, keepdims=True)
+        coords = {
+            "row": step_labels(steps.sequence, steps.time).rename("row"),
+            "cluster": np.arange(len(sizes)),
+        }
+        membership = xr.DataArray(totals, coords, ("row", "cluster"), "membership")
+        if steps.sequence.any():
+            return membership.assign_coords(sequence=("row", steps.sequence))
+        return membership
+
+    def relabel(self) -> xr.Dataset:
+        posterior, found = self.posterior, []
+        for draw, overlap in enumerate(self.overlaps(np.arange(posterior.n_draws))):
+            parts, holders = shares(overlap), overlap.argmax(axis=0)
+            sources = overlap / overlap.sum(axis=0)
+            found.append(
+                {
+                    "weights": posterior.weights(draw) @ parts,
+                    "transitions": sources.T @ posterior.transitions(draw) @ parts,
+                    **{name: v[holders] for name, v in posterior.parameters(draw).items()},
+                }
+            )
+        states = np.arange(len(found[0]["weights"]))
+        aligned = xr.Dataset(coords={"cluster": states, "next_cluster": states})
+        for name in found[0]:
+            stored = self.fit.draws(name)
+            coords = {str(dim): stored[dim].values for dim in stored.dims[3:]}
+            coords = {"next_cluster": states} if name == "transitions" else coords
+            draws = self.fit.by_chain(np.array([one[name] for one in found]), "cluster", *coords)
+            aligned[name] = draws.assign_coords(coords)
+        return aligned
+
+    def clusters(self) -> pd.DataFrame:
+        table = super().clusters()
+        columns = [f"transitions[{state}]" for state in table.index]
+        leaving = np.maximum(1 - np.diag(table[columns]), np.finfo(np.float32).eps)
+        table.insert(2, "dwell", 1 / leaving)
+        return table.drop(columns=columns)

@@ -1,0 +1,86 @@
+"""Collapsed Gibbs updates of one step's state. They give an outlier a state of its own."""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels import components
+from hdpzoo.kernels.draws import draw_index
+from hdpzoo.kernels.exponentials import exp_of_negative
+from hdpzoo.kernels.jit import kernel
+from hdpzoo.models.hmm.path import MAX_STATES, Path, mass_of, open_state, release, self_bias
+
+NOWHERE = -1
+
+
+@kernel
+def _count(path: Path, before: int, label: int, after: int, change: int) -> None:
+    path.sizes[label] += change
+    if before == NOWHERE:
+        path.starts[label] += change
+    else:
+        path.counts[before, label] += change
+        path.exits[before] += change
+    if after != NOWHERE:
+        path.counts[label, after] += change
+        path.exits[label] += change
+
+
+@kernel
+def _weigh(path: Path, before: int, after: int, weights: np.ndarray) -> float:
+    """Turn log predictive densities into the states' weights, and return their sum."""
+    state = path.header[0]
+    alpha, kappa = state.group_concentration, self_bias(state)
+    peak, total = -np.inf, 0.0
+    for k in range(weights.size):
+        if path.masses[k] > 0.0:
+            peak = max(peak, weights[k])
+    for k in range(weights.size):
+        weight = path.masses[k]
+        if before != NOWHERE:
+            weight = alpha * weight + kappa * (k == before) + path.counts[before, k]
+        if after != NOWHERE:
+            ways = alpha * path.masses[after] + path.counts[k, after]
+            ways += (k == after) * (kappa + (k == before))
+            weight *= ways / (alpha + kappa + path.exits[k] + (k == before))
+        weights[k] = weight * exp_of_negative(min(weights[k] - peak, 0.0))
+        total += weights[k]
+    return total
+
+
+@kernel
+def update_step(
+    path: Path, blocks: np.ndarray, t: int, scratch: np.ndarray, rng: Generator
+) -> None:
+    """Draw z_t given the other states and β, with transitions and emissions summed out.
+
+    A state's weight is the predictive probability of entering it, of then going on to z_t+1, and of
+    the observation. A new state takes a Beta(1, γ) share of the leftover weight.
+    """
+    state, labels, old = path.header[0], path.labels, path.labels[t]
+    if state.n_states > MAX_STATES:
+        return
+    before = NOWHERE if path.first[t] else labels[t - 1]
+    after = NOWHERE if path.first[t + 1] else labels[t + 1]
+    _count(path, before, old, after, -1)
+    is_alone, fresh = path.sizes[old] == 0, state.n_states
+    if is_alone:
+        release(path, old)
+    path.masses[fresh] = mass_of(state.log_leftover)
+    weights = scratch[: fresh + 1]
+    components.log_predictive(blocks, 0, t, old, weights)
+    new = draw_index(weights, _weigh(path, before, after, weights), rng)
+    if new == fresh:
+        new = open_state(path, blocks)
+        log_rest = -rng.standard_exponential() / state.concentration
+        path.masses[new] = mass_of(state.log_leftover + math.log(-math.expm1(log_rest)))
+        state.log_leftover += log_rest
+    if is_alone or new != old:
+        if not is_alone:
+            components.add(blocks, old, t, -1.0)
+            components.refresh(blocks, old)
+        components.add(blocks, new, t, 1.0)
+        components.refresh(blocks, new)
+    labels[t] = new
+    _count(path, before, new, after, 1)

@@ -1,0 +1,314 @@
+"""Split one state in two, or merge two, with transitions and emissions summed out.
+
+Two steps are picked. If they share a state, each seeds a half, and the state's visits are dealt to
+the halves in random order. A visit is dealt a stretch at a time, by forward filtering and backward
+sampling under the predictive distributions of what was dealt before. If the seeds' states differ,
+the same deal gives the chance of the reverse move. The top-level weight is split as well.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from hdpzoo.kernels import components
+from hdpzoo.kernels.draws import draw_below, draw_log_gamma, log_add
+from hdpzoo.kernels.jit import kernel
+from hdpzoo.models.hmm.path import (
+    MAX_STATES,
+    Path,
+    log_rising_whole,
+    mass_of,
+    open_state,
+    recount,
+    self_bias,
+)
+
+LONGEST_STRETCH = 64
+# A half's predictive is recomputed once it has grown by this share. Any such rule is valid.
+REFRESH_GROWTH = 0.1
+
+
+class Halves(NamedTuple):
+    """Scratch for a pair of states. Arrays with a row for each half come first."""
+
+    inward: np.ndarray  # transitions from each other state; column `n_states` counts beginnings
+    outward: np.ndarray  # transitions to each other state
+    within: np.ndarray
+    exits: np.ndarray
+    sizes: np.ndarray
+    due: np.ndarray  # the size at which the predictive is next recomputed
+    moves: np.ndarray  # the predictive probabilities of `within`
+    filtered: np.ndarray  # (step of a stretch, half)
+    sides: np.ndarray  # the half of each step
+    visits: np.ndarray  # the steps at which the path enters the pair
+
+    @classmethod
+    def allocate(cls, n_steps: int, n_slots: int) -> "Halves":
+        shapes = [(2, n_slots), (2, n_slots), (2, 2), 2, 2, 2, (2, 2), (LONGEST_STRETCH, 2)]
+        arrays = [np.zeros(shape) for shape in shapes]
+        return cls(*arrays, np.zeros(n_steps, np.int8), np.zeros(n_steps + 1, np.int64))  # type: ignore[call-arg]
+
+
+class Pair(NamedTuple):
+    """The two seeds, their states, which may be the same, and those states' weight."""
+
+    seeds: tuple[int, int]
+    states: tuple[int, int]
+    mass: float
+
+
+@kernel
+def _clear(halves: Halves, n_states: int) -> None:
+    for h in range(2):
+        halves.within[h, 0] = halves.within[h, 1] = halves.exits[h] = 0.0
+        for k in range(n_states + 1):
+            halves.inward[h, k] = halves.outward[h, k] = 0.0
+
+
+@kernel
+def _read(path: Path, pair: Pair, halves: Halves) -> None:
+    """Fill `halves` with the counts of two different states."""
+    n_states = path.header[0].n_states
+    for h in range(2):
+        own = pair.states[h]
+        for k in range(n_states):
+            is_other = k != pair.states[0] and k != pair.states[1]
+            halves.inward[h, k] = path.counts[k, own] * is_other
+            halves.outward[h, k] = path.counts[own, k] * is_other
+        halves.inward[h, n_states], halves.exits[h] = path.starts[own], path.exits[own]
+        for other in range(2):
+            halves.within[h, other] = path.counts[own, pair.states[other]]
+
+
+@kernel
+def _sources(halves: Halves, h: int, n_states: int) -> float:
+    """The fewest top-level tables that a half can have."""
+    total = halves.inward[h, n_states] + (halves.within[1 - h, h] > 0)
+    for k in range(n_states):
+        total += halves.inward[h, k] > 0
+    return total
+
+
+@kernel
+def _log_prior_odds(path: Path, halves: Halves, mass: float, log_odds: float) -> float:
+    """The prior odds of the halves against their union, whose weight they share at `log_odds`.
+
+    The share's Jacobian and its Beta proposal are part of the result.
+    """
+    state = path.header[0]
+    n_states, alpha, kappa = state.n_states, state.group_concentration, self_bias(state)
+    log_shares = (-log_add(0.0, log_odds), -log_add(0.0, -log_odds))
+    total, n_sources = math.log(state.concentration), 0.0
+    for h in range(2):
+        shape = alpha * mass_of(math.log(mass) + log_shares[h])
+        sources = _sources(halves, h, n_states)
+        n_sources += sources
+        total += math.lgamma(sources) + (halves.inward[h, n_states] - sources) * log_shares[h]
+        total += log_rising_whole(shape + kappa, halves.within[h, h])
+        total += log_rising_whole(shape, halves.within[1 - h, h]) - log_rising_whole(
+            alpha + kappa, halves.exits[h]
+        )
+        for k in range(n_states):
+            total += log_rising_whole(shape, halves.inward[h, k])
+    for k in range(n_states):
+        total -= log_rising_whole(alpha * mass, halves.inward[0, k] + halves.inward[1, k])
+        a, b, shape = halves.outward[0, k], halves.outward[1, k], alpha * path.masses[k]
+        if a and b:
+            total += log_rising_whole(shape, a) - log_rising_whole(shape + b, a)
+    total += log_rising_whole(alpha + kappa, halves.exits[0] + halves.exits[1])
+    return (
+        total - log_rising_whole(alpha * mass + kappa, halves.within.sum()) - math.lgamma(n_sources)
+    )
+
+
+@kernel
+def _holds(path: Path, pair: Pair, t: int) -> bool:
+    return (path.labels[t] == pair.states[0]) | (path.labels[t] == pair.states[1])
+
+
+@kernel
+def _filter_stretch(
+    path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, start: int, stop: int
+) -> None:
+    """Fill `moves` and `filtered`. The last row also knows the state that follows a visit."""
+    state, moves = path.header[0], halves.moves
+    alpha, kappa = state.group_concentration, self_bias(state)
+    shared = alpha * pair.mass / 2
+    for h in range(2):
+        for other in range(2):
+            ways = halves.within[h, other] + shared + kappa * (h == other)
+            moves[h, other] = ways / (halves.exits[h] + alpha + kappa)
+    if path.first[start]:
+        a, b = halves.inward[0, state.n_states] + 0.5, halves.inward[1, state.n_states] + 0.5
+    elif _holds(path, pair, start - 1):
+        a, b = moves[halves.sides[start - 1], 0], moves[halves.sides[start - 1], 1]
+    else:
+        before = path.labels[start - 1]
+        a, b = halves.inward[0, before] + shared, halves.inward[1, before] + shared
+    for t in range(start, stop):
+        row = halves.filtered[t - start]
+        if t == pair.seeds[0]:
+            b = 0.0
+        elif t == pair.seeds[1]:
+            a = 0.0
+        else:
+            components.log_predictive(blocks, state.n_states + 2, t, -1, row)
+            b *= math.exp(min(max(row[1] - row[0], -100.0), 100.0))
+        if t == stop - 1 and not path.first[stop] and not _holds(path, pair, stop):
+            after = path.labels[stop]
+            shape = alpha * path.masses[after]
+            a *= (halves.outward[0, after] + shape) / (halves.exits[0] + alpha + kappa)
+            b *= (halves.outward[1, after] + shape) / (halves.exits[1] + alpha + kappa)
+        row[0], row[1] = a / (a + b), b / (a + b)
+        a = row[0] * moves[0, 0] + row[1] * moves[1, 0]
+        b = row[0] * moves[0, 1] + row[1] * moves[1, 1]
+
+
+@kernel
+def _deal_stretch(
+    path: Path, pair: Pair, halves: Halves, start: int, stop: int, rng: Generator
+) -> float:
+    """Fill `sides`, backwards, and return their log probability. A merge's sides are given."""
+    log_probability, probability = 0.0, 1.0
+    for t in range(stop - 1, start - 1, -1):
+        a, b = halves.filtered[t - start, 0], halves.filtered[t - start, 1]
+        if t < stop - 1:
+            a *= halves.moves[0, halves.sides[t + 1]]
+            b *= halves.moves[1, halves.sides[t + 1]]
+        if pair.states[0] == pair.states[1]:
+            halves.sides[t] = rng.random() * (a + b) < b
+        else:
+            halves.sides[t] = path.labels[t] == pair.states[1]
+        probability *= (b if halves.sides[t] else a) / (a + b)
+        if probability < 1e-50:
+            log_probability, probability = log_probability + math.log(probability), 1.0
+    return log_probability + math.log(probability)
+
+
+@kernel
+def _count_stretch(
+    path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, start: int, stop: int
+) -> None:
+    n_states = path.header[0].n_states
+    for t in range(start, stop):
+        side = halves.sides[t]
+        if path.first[t]:
+            halves.inward[side, n_states] += 1
+        elif _holds(path, pair, t - 1):
+            halves.within[halves.sides[t - 1], side] += 1
+            halves.exits[halves.sides[t - 1]] += 1
+        else:
+            halves.inward[side, path.labels[t - 1]] += 1
+        if t != pair.seeds[0] and t != pair.seeds[1]:
+            components.add(blocks, n_states + 2 + side, t, 1.0)
+            halves.sizes[side] += 1
+    if not path.first[stop] and not _holds(path, pair, stop):
+        halves.outward[halves.sides[stop - 1], path.labels[stop]] += 1
+        halves.exits[halves.sides[stop - 1]] += 1
+    for h in range(2):
+        if halves.sizes[h] >= halves.due[h]:
+            components.refresh(blocks, n_states + 2 + h)
+            halves.due[h] = halves.sizes[h] * (1 + REFRESH_GROWTH)
+
+
+@kernel
+def _deal(
+    path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, floor: float, rng: Generator
+) -> float:
+    """Deal the pair's steps to two scratch slots, and return the log probability of the deal.
+
+    The deal is abandoned once that falls below `floor`.
+    """
+    n_states, visits = path.header[0].n_states, halves.visits
+    _clear(halves, n_states)
+    for h in range(2):
+        components.copy(blocks, n_states, n_states + 2 + h)
+        components.add(blocks, n_states + 2 + h, pair.seeds[h], 1.0)
+        components.refresh(blocks, n_states + 2 + h)
+        halves.sizes[h], halves.due[h] = 1.0, 2.0
+    n_visits, was_inside = 0, False
+    for t in range(path.labels.size):
+        is_inside = _holds(path, pair, t)
+        visits[n_visits] = t
+        n_visits += is_inside & (path.first[t] | (not was_inside))
+        was_inside = is_inside
+
+    log_probability = 0.0
+    for i in range(n_visits):
+        other = i + draw_below(n_visits - i, rng)
+        start, visits[other] = visits[other], visits[i]
+        goes_on = True
+        while goes_on:
+            # Early stretches are short, because each step then changes the predictives.
+            limit = start + min(int(halves.sizes[0] + halves.sizes[1]) // 2 + 1, LONGEST_STRETCH)
+            stop = start
+            while goes_on and stop < limit:
+                stop += 1
+                goes_on = not path.first[stop] and _holds(path, pair, stop)
+            _filter_stretch(path, blocks, pair, halves, start, stop)
+            log_probability += _deal_stretch(path, pair, halves, start, stop, rng)
+            if not log_probability > floor:
+                return -np.inf
+            _count_stretch(path, blocks, pair, halves, start, stop)
+            start = stop
+    return log_probability
+
+
+@kernel
+def _try_merge(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> None:
+    (a, b), union = pair.states, path.header[0].n_states + 4
+    components.combine(blocks, a, b, 1.0, union)
+    components.refresh(blocks, union)
+    _read(path, pair, halves)
+    floor = _log_prior_odds(path, halves, pair.mass, math.log(path.masses[b] / path.masses[a]))
+    floor += components.log_marginal(blocks, a) + components.log_marginal(blocks, b)
+    floor -= components.log_marginal(blocks, union) + rng.standard_exponential()
+    # No deal has a probability above one, so most merges fail without a look at the steps.
+    if floor < 0.0 and _deal(path, blocks, pair, halves, floor, rng) > floor:
+        for t in range(path.labels.size):
+            if path.labels[t] == b:
+                path.labels[t] = a
+        components.copy(blocks, union, a)
+        path.masses[a], path.masses[b] = pair.mass, 0.0
+        recount(path)
+
+
+@kernel
+def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> None:
+    old, n_states = pair.states[0], path.header[0].n_states
+    log_proposal = _deal(path, blocks, pair, halves, -np.inf, rng)
+    if log_proposal == -np.inf:
+        return
+    log_odds = draw_log_gamma(_sources(halves, 1, n_states), rng)
+    log_odds -= draw_log_gamma(_sources(halves, 0, n_states), rng)
+    gain = _log_prior_odds(path, halves, pair.mass, log_odds) - components.log_marginal(blocks, old)
+    for slot in range(n_states + 2, n_states + 4):
+        components.refresh(blocks, slot)
+        gain += components.log_marginal(blocks, slot)
+    if gain - log_proposal > -rng.standard_exponential():
+        new = open_state(path, blocks)
+        for t in range(path.labels.size):
+            if path.labels[t] == old and halves.sides[t]:
+                path.labels[t] = new
+        components.copy(blocks, n_states + 2, old)
+        components.copy(blocks, n_states + 3, new)
+        path.masses[old] = mass_of(math.log(pair.mass) - log_add(0.0, log_odds))
+        path.masses[new] = mass_of(math.log(pair.mass) - log_add(0.0, -log_odds))
+        recount(path)
+
+
+@kernel
+def split_merge(path: Path, blocks: np.ndarray, halves: Halves, rng: Generator) -> None:
+    """One Metropolis-Hastings attempt."""
+    n_steps = path.labels.size
+    if n_steps < 2 or path.header[0].n_states > MAX_STATES:
+        return
+    seed = draw_below(n_steps, rng)
+    seeds = (seed, (seed + 1 + draw_below(n_steps - 1, rng)) % n_steps)
+    a, b = path.labels[seeds[0]], path.labels[seeds[1]]
+    if a == b:
+        _try_split(path, blocks, Pair(seeds, (a, b), path.masses[a]), halves, rng)
+    else:
+        _try_merge(path, blocks, Pair(seeds, (a, b), path.masses[a] + path.masses[b]), halves, rng)

@@ -23,8 +23,10 @@ SIGNATURES = {
     "log_likelihood": types.void(_MATRIX, _MATRIX, _MATRIX, _MATRIX),
     "complete": types.void(_MATRIX, _LABELS, _MATRIX, _MATRIX, _MATRIX, _RNG),
     "learn": types.void(_MATRIX, _MATRIX, _RNG),
+    "revise": types.void(_MATRIX, _MATRIX, _LABELS, _MATRIX, _MATRIX, _RNG),
+    "weigh": types.float64(_VECTOR, _MATRIX, _LABELS, _MATRIX, types.int64, _RNG),
 }
-MAY_ALLOCATE = ("log_likelihood", "complete", "learn")
+MAY_ALLOCATE = ("log_likelihood", "complete", "learn", "revise", "weigh")
 
 
 @cache
@@ -56,6 +58,8 @@ class Components:
         self.blocks = np.zeros(len(product.blocks), dtype=BLOCK)
         for block, entry in zip(product.blocks, self.blocks, strict=True):
             self.arrays.append(_allocate(block, values[:, block.positions], n_slots, entry))
+        if np.any(np.diff(np.sign(self.blocks["weigh"])) < 0):
+            raise ValueError("A family that holds its atoms must come after all that do not.")
 
     def __reduce__(self) -> Any:
         raise TypeError("Components hold addresses, and cannot be pickled.")

@@ -2,7 +2,8 @@
 
 `blocks` has one entry per family. Each holds the addresses of that family's kernels and arrays;
 `hdpzoo.families.components.Components` owns the arrays. The functions here apply a kernel to every
-block. A *slot* is a row of the records and of the atoms, and stands for one cluster.
+block. A *slot* is a row of the records and of the atoms, and stands for one cluster. Blocks that
+hold their atoms, for want of a conjugate prior, come last.
 """
 
 import numpy as np
@@ -23,6 +24,8 @@ KERNELS = (
     "log_likelihood",
     "complete",
     "learn",
+    "revise",
+    "weigh",
 )
 ARRAYS = ("values", "rows", "records", "atoms", "prior", "tile", "spare")
 SIZES = (
@@ -199,7 +202,7 @@ def log_prior_predictive(
         _add_log_likelihood(block, empty, start, estimates)
         for i in range(out.size):
             values = _values(block, start + i)
-            closed_form = block.row_width == block.n_columns
+            closed_form = block.row_width == block.n_columns and not block.weigh
             for value in values:
                 closed_form &= value == value
             if closed_form:
@@ -225,6 +228,71 @@ def learn(blocks: np.ndarray, n_atoms: int, rng: Generator) -> None:
     for block in blocks:
         if block.learn:
             call(block.learn, (view(block.atoms, (n_atoms, block.atom_width)), _prior(block), rng))
+
+
+@kernel
+def revise(blocks: np.ndarray, n_atoms: int, labels: np.ndarray, rng: Generator) -> None:
+    """Update the first `n_atoms` atoms and the base measure, where that needs the rows."""
+    for block in blocks:
+        if block.revise:
+            records = view(block.records, (n_atoms, block.record_width))
+            atoms = view(block.atoms, (n_atoms, block.atom_width))
+            rows = view(block.rows, (labels.size, block.row_width))
+            call(block.revise, (records, atoms, labels, rows, _prior(block), rng))
+
+
+@kernel
+def first_held(blocks: np.ndarray) -> int:
+    """The number of blocks before those that hold their atoms."""
+    count = 0
+    for block in blocks:
+        count += block.weigh == 0
+    return count
+
+
+@kernel
+def offer(held: np.ndarray, empty: int, donor: int, rng: Generator) -> None:
+    """Give the empty slot the atom that a new cluster would hold (Neal 2000, algorithm 8).
+
+    It is a draw from the prior, unless the rows on the move are all that slot `donor` has: then it
+    is theirs. `donor` is otherwise −1.
+    """
+    for block in held:
+        record = _record(block, empty)
+        atom = record[block.n_statistics :]
+        if donor < 0:
+            call(block.draw, (record, _prior(block), atom, rng))
+        else:
+            own = _record(block, donor)[block.n_statistics :]
+            for i in range(atom.size):
+                atom[i] = own[i]
+
+
+@kernel
+def weigh(
+    held: np.ndarray, slot: int, members: np.ndarray, n_rows: int, is_new: int, rng: Generator
+) -> float:
+    """What stands for the log marginal likelihood of `members` when a slot holds its atom.
+
+    That is log p(θ) f(rows | θ) / q(θ), with θ first drawn from the proposal q if `is_new`.
+    """
+    total = 0.0
+    for block in held:
+        rows, record = view(block.rows, (n_rows, block.row_width)), _record(block, slot)
+        total += evaluate(
+            block.weigh, (record, rows, members, _prior(block), np.int64(is_new), rng)
+        )
+    return total
+
+
+@kernel
+def log_held(held: np.ndarray, labels: np.ndarray, scratch: np.ndarray) -> float:
+    """The log likelihood of all rows under the atoms that their clusters hold."""
+    total = 0.0
+    for row in range(labels.size if held.size else 0):
+        log_predictive(held, labels[row], row, -1, scratch[:1])
+        total += scratch[0]
+    return total
 
 
 @kernel

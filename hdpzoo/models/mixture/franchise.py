@@ -83,15 +83,24 @@ def _move_table(
     state = seating.header[0]
     old, empty = seating.labels[head], state.n_clusters
     table, trial, without = empty + 2, empty + 3, empty + 4
+    is_alone = table_counts[old] == 1
+    weights, peak = scratch[: empty + 1], -np.inf
+    held, densities = blocks[components.first_held(blocks) :], scratch[empty + 1 : 2 * empty + 2]
+    components.offer(held, empty, old if is_alone else -1, rng)
+    components.copy(held, old, without)
     components.clear(blocks, table)
+    for k in range(empty + 1):
+        weights[k] = 0.0
     row = head
     while row != NO_ROW:
         components.add(blocks, table, row, 1.0)
+        if held.size:
+            components.log_predictive(held, 0, row, -1, densities)
+            for k in range(empty + 1):
+                weights[k] += densities[k]
         row = following[row]
     components.combine(blocks, old, table, -1.0, without)
     components.refresh(blocks, without)
-    is_alone = table_counts[old] == 1
-    weights, peak = scratch[: empty + 1], -np.inf
     for k in range(empty + 1):
         if k == old and is_alone:
             weights[k] = -np.inf
@@ -99,7 +108,7 @@ def _move_table(
         others = without if k == old else k
         components.combine(blocks, others, table, 1.0, trial)
         components.refresh(blocks, trial)
-        weights[k] = math.log(state.concentration if k == empty else table_counts[k] - (k == old))
+        weights[k] += math.log(state.concentration if k == empty else table_counts[k] - (k == old))
         weights[k] += components.log_marginal(blocks, trial) - components.log_marginal(
             blocks, others
         )

@@ -38,12 +38,15 @@ def collapsed_gibbs(
         seating.counts,
         seating.offsets,
     )
+    held = blocks[components.first_held(blocks) :]
     row = draw_below(labels.size, rng)
     for _ in range(n_visits):
         row = row + 1 if row + 1 < labels.size else 0
         old, group = labels[row], seating.groups[row]
         is_alone, empty = seating.sizes[old] == 1, state.n_clusters
         weights = scratch[: empty + 1]
+        if held.size:
+            components.offer(held, empty, old if is_alone else -1, rng)
         components.log_predictive(blocks, 0, row, -1 if is_alone else old, weights)
         if is_alone:
             weights[old] = -np.inf

@@ -3,6 +3,7 @@
 Two rows are picked. If they share a cluster, each seeds a half, and its other rows join the halves
 in random order, by their predictive densities. If they do not, the same allocation gives the chance
 of the reverse move. In a hierarchical mixture, the cluster's top-level weight is split as well.
+Atoms that are held, and not integrated out, take no part in the deal, and are proposed after it.
 """
 
 import math
@@ -89,7 +90,7 @@ def _allocate(
         shared = seating.offsets[first] + (first != second) * seating.offsets[second]
     components.clear(blocks, slot)
     components.clear(blocks, slot + 1)
-    due = scratch[2:4]
+    due, collapsed = scratch[2:4], blocks[: components.first_held(blocks)]
     due[0] = due[1] = 0.0
     log_probability, probability = 0.0, 1.0
     for i in range(rows.size):
@@ -99,7 +100,7 @@ def _allocate(
         row, side = rows[i], i
         group = seating.groups[row]
         if i >= 2:
-            components.log_predictive(blocks, slot, row, -1, scratch[:2])
+            components.log_predictive(collapsed, slot, row, -1, scratch[:2])
             stay = counts[slot, group] + shared * sizes[slot] / i
             leave = counts[slot + 1, group] + shared * sizes[slot + 1] / i
             leave *= math.exp(min(max(scratch[1] - scratch[0], -200.0), 200.0))
@@ -133,6 +134,30 @@ def _gather(labels: np.ndarray, first: int, second: int, rows: np.ndarray) -> in
 
 
 @kernel
+def _log_held_odds(
+    held: np.ndarray,
+    slots: tuple[int, int, int],
+    length: int,
+    lists: np.ndarray,
+    is_split: bool,
+    rng: Generator,
+) -> float:
+    """The held atoms' part in the odds of two halves against their union, in these three `slots`.
+
+    `lists` starts with `length` rows and their sides. Whichever state is proposed gets new atoms.
+    """
+    n_rows = lists.shape[1] - 1
+    total = -components.weigh(held, slots[2], lists[0, :length], n_rows, int(not is_split), rng)
+    for side in range(2):
+        size = 0
+        for i in range(length):
+            lists[2, size] = lists[0, i]
+            size += lists[1, i] == side
+        total += components.weigh(held, slots[side], lists[2, :size], n_rows, int(is_split), rng)
+    return total
+
+
+@kernel
 def split_merge(
     seating: Seating, blocks: np.ndarray, lists: np.ndarray, scratch: np.ndarray, rng: Generator
 ) -> None:
@@ -145,6 +170,7 @@ def split_merge(
     first, second, empty = labels[seed], labels[other_seed], state.n_clusters
     is_split, halves, union = first == second, empty + 2, empty + 4
     threshold, log_odds, floor = -rng.standard_exponential(), 0.0, -np.inf
+    held = blocks[components.first_held(blocks) :]
 
     if not is_split:
         components.combine(blocks, first, second, 1.0, union)
@@ -154,6 +180,11 @@ def split_merge(
         floor = threshold + _log_prior_odds(seating, (first, second), empty - 1, log_mass, log_odds)
         floor += components.log_marginal(blocks, first) + components.log_marginal(blocks, second)
         floor -= components.log_marginal(blocks, union)
+        if held.size:
+            length = _gather(labels, seed, other_seed, lists[0])
+            for i in range(length):
+                lists[1, i] = labels[lists[0, i]] == second
+            floor += _log_held_odds(held, (first, second, union), length, lists, False, rng)
         # No deal has a probability above one, so most merges fail without a look at the rows.
         if floor > 0.0:
             return
@@ -169,6 +200,8 @@ def split_merge(
         for half in range(halves, halves + 2):
             components.refresh(blocks, half)
             gain += components.log_marginal(blocks, half)
+        if held.size:
+            gain += _log_held_odds(held, (halves, halves + 1, first), rows.size, lists, True, rng)
         is_accepted = gain - components.log_marginal(blocks, first) - log_proposal > threshold
     for half in range(halves, halves + 2):
         seating.sizes[half] = 0

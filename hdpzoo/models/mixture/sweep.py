@@ -48,6 +48,7 @@ def visit_atoms(
     for slot in range(n_clusters):
         components.draw(blocks, slot, slot, rng)
     components.learn(blocks, n_clusters, rng)
+    components.revise(blocks, n_clusters, seating.labels, rng)
     if relabels:
         conditional_gibbs(seating, blocks, scratch, rng)
     components.complete(blocks, n_clusters, seating.labels, rng)
@@ -140,7 +141,9 @@ def draw_measure(
     for position in range(sticks.atoms.size):
         slot = empty if sticks.atoms[position] == UNOCCUPIED else sticks.atoms[position]
         components.draw(blocks, slot, position + (position >= n_sticks), rng)
-    return sticks, partition_logp(seating, blocks), math.exp(entropy)
+    held = blocks[components.first_held(blocks) :]
+    logp = partition_logp(seating, blocks) + components.log_held(held, seating.labels, np.empty(1))
+    return sticks, logp, math.exp(entropy)
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Strings, token lists or a document-term matrix, turned into word numbers."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from itertools import chain
 from numbers import Integral
@@ -131,6 +132,7 @@ def _positions(tokens: list[Word], vocabulary: list[Word]) -> np.ndarray:
 def _from_strings(texts: list[str], vocabulary: list[Word] | None, known: Source | None) -> Corpus:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
+    texts = [unicodedata.normalize("NFC", text) for text in texts]
     if vocabulary is not None:
         names = [str(word) for word in vocabulary]
         counter = CountVectorizer(

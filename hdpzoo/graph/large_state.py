@@ -17,6 +17,7 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.graph.distributions import Graph, custom
@@ -65,13 +66,14 @@ def given_seating(
     function to use. `options` go to `Model.register_rv`.
     """
     whole = partial(_draw_if_whole, draw, size, instead)
+    check = CheckAndRaise(ValueError, f"The trace holds only the seating's sum. {instead}")
     return custom(
         name,
         seats,
         *parameters,
         label="GivenSeating",
         draw=partial(_numpy_draw, whole, str(observed.dtype), observed.ndim),
-        logp=logp,
+        logp=lambda value, seats, *rest: logp(value, check(seats, pt.eq(seats.size, size)), *rest),
         support_ndim=observed.ndim,
         observed=observed,
         **options,

@@ -58,7 +58,7 @@ def coins(odds=1.0, name=""):
         data = given_seating(
             "data",
             seats,
-            logp=lambda value, seats: -value.size * np.log(2.0),
+            logp=lambda value, seats: -value.size * np.log(2.0) + pt.minimum(seats.min(), 0),
             draw=lambda rng, seats: rng.integers(2, size=(2, 3)),
             size=SIZE,
             instead="Use `other`.",
@@ -135,6 +135,11 @@ def test_nested_or_transformed_the_trace_stays_small_and_prediction_is_refused(t
     assert states(idata, "b")[0, 2]["odds"] == 3.0
     with pytest.raises(ValueError, match="Use `other`"):
         pm.sample_posterior_predictive(idata, model=model, progressbar=False)
+
+
+def test_a_log_likelihood_from_the_recorded_sum_is_refused(idata):
+    with pytest.raises(ValueError, match="Use `other`"):
+        pm.compute_log_likelihood(idata, model=coins(), progressbar=False)
 
 
 def test_the_prior_and_the_log_probability_are_true():

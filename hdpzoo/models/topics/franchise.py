@@ -14,6 +14,9 @@ from hdpzoo.kernels.jit import inlined, kernel
 from hdpzoo.models.topics.layout import Tokens
 
 MAX_TOPICS = 32_000
+# Lists are read this many entries at a time, so each is followed by blanks: no topic, no count.
+STRIDE = 4
+BLANK = MAX_TOPICS + 1
 # Positions in `Franchise.scalars`.
 CONCENTRATION, GROUP_CONCENTRATION, SMOOTHING, UNUSED_MASS = range(4)
 
@@ -46,13 +49,14 @@ def seated_franchise(
     # A topic that empties keeps its slot until the weights are next drawn.
     capacity = min(4 * labels.size + 64, MAX_TOPICS + 2)
     room = np.minimum(np.bincount(tokens.words, minlength=tokens.n_words), capacity)
+    room += -room % STRIDE
     first = np.cumsum(room) - room
     franchise = Franchise(
         words=tokens.words,
         starts=tokens.starts.astype(np.uint32),
         labels=labels.astype(np.uint16),
         spans=np.column_stack([first, first]).astype(np.uint32),
-        listed_topics=np.zeros(room.sum() + 1, np.uint16),
+        listed_topics=np.full(room.sum() + 1, BLANK, np.uint16),
         listed_counts=np.zeros(room.sum() + 1, np.int32),
         sizes=np.zeros(capacity, np.int64),
         masses=np.pad(weights[:-1].astype(float), (0, capacity + 1 - weights.size)),
@@ -94,6 +98,7 @@ def transfer(
         if counts[source] == 0:
             last = unsigned(end - 1)
             topics[source], counts[source] = topics[last], counts[last]
+            topics[last], counts[last] = BLANK, 0
             franchise.spans[word, 1] = last
     elif counts[source] == 0:
         topics[source], counts[source] = topic, count

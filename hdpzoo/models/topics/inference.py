@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels.jit import inlined, kernel
-from hdpzoo.models.topics.franchise import SMOOTHING, Franchise, as_topic, unsigned
+from hdpzoo.models.topics.franchise import SMOOTHING, STRIDE, Franchise, as_topic
 from hdpzoo.models.topics.moves import Rates, propose, refresh, reset_rates
 
 BURN_IN_SWEEPS = 20
@@ -58,7 +58,9 @@ def _add_listed(franchise: Franchise, cache: Rates, word: int, counts: np.ndarra
     first, end = franchise.spans[word, 0], franchise.spans[word, 1]
     if first < end:
         smoothing = franchise.scalars[SMOOTHING]
-        scale = 1 / (cache.running[unsigned(end - first - 1)] + smoothing * cache.total[0])
+        scale = 1 / (
+            cache.running[(end - first + STRIDE - 1) // STRIDE] + smoothing * cache.total[0]
+        )
         for position in range(first, end):
             topic, count = franchise.listed_topics[position], franchise.listed_counts[position]
             counts[topic] += (count + smoothing) * cache.rates[topic] * scale

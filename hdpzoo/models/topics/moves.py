@@ -13,8 +13,10 @@ from numpy.random import Generator
 from hdpzoo.kernels.draws import draw_index
 from hdpzoo.kernels.jit import inlined, kernel
 from hdpzoo.models.topics.franchise import (
+    BLANK,
     GROUP_CONCENTRATION,
     SMOOTHING,
+    STRIDE,
     UNUSED_MASS,
     Franchise,
     as_topic,
@@ -25,8 +27,10 @@ from hdpzoo.models.topics.franchise import (
     transfer,
     unsigned,
 )
+from hdpzoo.models.topics.prefetch import prefetch
 
 BLOCK = 32
+LOOK_AHEAD = 3  # tokens
 
 
 class Rates(NamedTuple):
@@ -36,14 +40,20 @@ class Rates(NamedTuple):
     block_sums: np.ndarray
     total: np.ndarray  # one number
     local: np.ndarray  # n_dk; zero between documents
-    running: np.ndarray  # cumulative weights along a word's list
+    running: np.ndarray  # the weight of a word's list before each stride
+    present: np.ndarray  # the document's distinct topics
 
 
 def empty_rates(franchise: Franchise) -> Rates:
     n_blocks = franchise.masses.size // BLOCK + 1
     size = n_blocks * BLOCK
     return Rates(
-        np.zeros(size), np.zeros(n_blocks), np.zeros(1), np.zeros(size, np.int32), np.zeros(size)
+        np.zeros(max(size, BLANK + 1)),
+        np.zeros(n_blocks),
+        np.zeros(1),
+        np.zeros(size, np.int32),
+        np.zeros(size),
+        np.zeros(size, np.uint16),
     )
 
 
@@ -65,7 +75,7 @@ def refresh(franchise: Franchise, cache: Rates, topic: int) -> None:
 
 @kernel
 def reset_rates(franchise: Franchise, cache: Rates) -> None:
-    cache.rates[:] = 0.0
+    cache.rates[: cache.local.size] = 0.0
     cache.block_sums[:] = 0.0
     cache.total[0] = 0.0
     for topic in range(franchise.n_slots[0]):
@@ -106,24 +116,34 @@ def propose(
     topics, counts, rates = franchise.listed_topics, franchise.listed_counts, cache.rates
     scalars = franchise.scalars
     first, end = franchise.spans[word, 0], franchise.spans[word, 1]
-    listed, source = 0.0, first
+    listed, source, uniform = 0.0, first, rng.random()
     cached, rates[old] = rates[old], 0.0
-    for position in range(first, end):
-        listed += rates[topics[position]] * counts[position]
-        cache.running[unsigned(position - first)] = listed
-        source = position if topics[position] == old else source
+    for stride in range(unsigned((end - first + STRIDE - 1) // STRIDE)):
+        part = 0.0
+        for i in range(STRIDE):
+            position = unsigned(first + stride * STRIDE + i)
+            part += rates[topics[position]] * counts[position]
+            source = position if topics[position] == old else source
+        listed += part
+        cache.running[unsigned(stride + 1)] = listed
     rates[old] = cached
     stay = rate * (counts[source] - own + scalars[SMOOTHING])
     unlisted = scalars[SMOOTHING] * (cache.total[0] - cached)
     unlisted += scalars[GROUP_CONCENTRATION] * scalars[UNUSED_MASS] / len(franchise.spans)
-    dart = rng.random() * (stay + listed + unlisted) - stay
+    dart = uniform * (stay + listed + unlisted) - stay
     if dart < 0.0:
         return as_topic(old), unsigned(source), unsigned(source)
     if dart < listed:
-        passed = unsigned(0)
-        while cache.running[passed] <= dart:
-            passed = unsigned(passed + 1)
-        target = unsigned(first + passed)
+        stride = unsigned(0)
+        while cache.running[unsigned(stride + 1)] <= dart:
+            stride = unsigned(stride + 1)
+        target = start = unsigned(first + stride * STRIDE)
+        dart -= cache.running[stride]
+        for i in range(STRIDE - 1):
+            position = unsigned(start + i)
+            dart -= rates[topics[position]] * counts[position] * (topics[position] != old)
+            target = unsigned(target + (dart >= 0.0))
+        target = min(target, unsigned(end - 1))
         return topics[target], unsigned(source), target
     topic = as_topic(_draw_unlisted(franchise, cache, old, rng))
     return topic, unsigned(source), unsigned(find(franchise, word, topic))
@@ -168,21 +188,32 @@ def move_tokens(franchise: Franchise, cache: Rates, effort: float, rng: Generato
     In a share `effort` of the documents, a word's repeats then move as one, if they share a topic.
     Alone, each is held back by the others.
     """
-    labels, local = franchise.labels, cache.local
+    last = franchise.words.size - 1
     reset_rates(franchise, cache)
     for document in range(franchise.starts.size - 1):
         start, stop = franchise.starts[document], franchise.starts[document + 1]
+        _count_document(franchise, cache, start, stop, 1)
         for token in range(start, stop):
-            local[labels[token]] += 1
-        for token in range(start, stop):
-            refresh(franchise, cache, labels[token])
-        for token in range(start, stop):
+            soon = franchise.spans[franchise.words[unsigned(min(token + LOOK_AHEAD, last))], 0]
+            prefetch(franchise.listed_topics, soon)
+            prefetch(franchise.listed_counts, soon)
             _move_run(franchise, cache, token, 1, rng)
         if rng.random() < effort:
             _move_repeats(franchise, cache, start, stop, rng)
-        for token in range(start, stop):
-            local[labels[token]] = 0
-            refresh(franchise, cache, labels[token])
+        _count_document(franchise, cache, start, stop, -1)
+
+
+@inlined
+def _count_document(franchise: Franchise, cache: Rates, start: int, stop: int, change: int) -> None:
+    """Count a document in or out, and refresh each of its topics once."""
+    n_present = 0
+    for token in range(start, stop):
+        topic = franchise.labels[token]
+        cache.present[unsigned(n_present)] = topic
+        cache.local[topic] += change
+        n_present += cache.local[topic] == max(change, 0)
+    for i in range(n_present):
+        refresh(franchise, cache, cache.present[i])
 
 
 @kernel

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.models.topics.layout import document_of
-from hdpzoo.models.topics.states import State, TopicFit, TopicStates
+from hdpzoo.models.topics.states import State, TopicFit, TopicStates, completion_perplexity
 from hdpzoo.stats.clusters import Seed
 
 RECURRING = 0.7  # the similarity at which another state is said to hold the same topic
@@ -303,18 +303,8 @@ def perplexity(
     True
     """
     fit = TopicFit(idata, name, "perplexity")
-    corpus, rng = fit.read(documents), np.random.default_rng(random_seed)
-    ends, n_hidden = np.cumsum(corpus.lengths), corpus.lengths // 2
-    if not n_hidden.any():
-        raise ValueError(
-            "`documents` needs a document with at least two words that the model knows."
-        )
-    words = np.concatenate([rng.permutation(part) for part in np.split(corpus.words, ends[:-1])])
-    hides = np.arange(words.size) >= np.repeat(ends - n_hidden, corpus.lengths)
-    seen = corpus._replace(words=words[~hides], lengths=corpus.lengths - n_hidden)
-    hidden = corpus._replace(words=words[hides], lengths=n_hidden)
-    total = sum(fit.state(kept).complete(seen, hidden, rng) for kept in fit.snapshots)
-    return float(np.exp(-np.log(total / len(fit.snapshots)).mean()))
+    states = map(fit.state, fit.snapshots)
+    return completion_perplexity(states, fit.read(documents), np.random.default_rng(random_seed))
 
 
 def coherence(

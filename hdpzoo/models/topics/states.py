@@ -1,6 +1,6 @@
 """The kept states of a sampled topic model, checked and counted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,8 +29,7 @@ BATCH = 256  # documents per compiled call, so that memory stays small and Ctrl-
 class State:
     """One state. Its topics are numbered from the largest; one more stands for all unused ones."""
 
-    def __init__(self, tokens: Tokens, snapshot: Snapshot) -> None:
-        arrays = snapshot.arrays()
+    def __init__(self, tokens: Tokens, arrays: Mapping[str, np.ndarray]) -> None:
         self.tokens, self.labels = tokens, arrays["labels"]
         self.weights = arrays["weights"].astype(float)
         self.hyperparameters = arrays["hyperparameters"].astype(float)
@@ -111,6 +110,21 @@ class State:
         return probabilities
 
 
+def completion_perplexity(states: Iterable[State], corpus: Corpus, rng: Generator) -> float:
+    """The perplexity of a random half of each document, given the other half."""
+    ends, n_hidden = np.cumsum(corpus.lengths), corpus.lengths // 2
+    if not n_hidden.any():
+        raise ValueError(
+            "`documents` needs a document with at least two words that the model knows."
+        )
+    words = np.concatenate([rng.permutation(part) for part in np.split(corpus.words, ends[:-1])])
+    hides = np.arange(words.size) >= np.repeat(ends - n_hidden, corpus.lengths)
+    seen = corpus._replace(words=words[~hides], lengths=corpus.lengths - n_hidden)
+    hidden = corpus._replace(words=words[hides], lengths=n_hidden)
+    probabilities = np.mean([state.complete(seen, hidden, rng) for state in states], axis=0)
+    return float(np.exp(-np.log(probabilities).mean()))
+
+
 class TopicFit:
     """The corpus and the kept states of the topic model in a `DataTree`."""
 
@@ -127,7 +141,7 @@ class TopicFit:
 
     def state(self, snapshot: Snapshot | None = None) -> State:
         """A kept state; by default the last of the first chain, whose topics the results show."""
-        return State(self.tokens, snapshot or self.reference)
+        return State(self.tokens, (snapshot or self.reference).arrays())
 
     @property
     def index(self) -> pd.Index:

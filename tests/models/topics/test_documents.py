@@ -93,6 +93,10 @@ def test_bad_input_is_refused_with_its_cause(documents, options, message):
         hz.hdp_topics(documents, **options)
 
 
+def test_an_accent_is_the_same_however_it_is_encoded():
+    assert read_documents(["caf\u00e9 CAFE\u0301"]).vocabulary == ["caf\u00e9"]
+
+
 def test_a_large_corpus_loses_its_rare_words():
     texts = [f"{'farming tariffs ' * 400} rare{i} pair{i // 2}" for i in range(100)]
     assert read_documents(texts).vocabulary == ["farming", "tariffs"]

@@ -138,8 +138,8 @@ def _check_text(name: str, labels: pd.Series) -> list[str]:
     if len(distinct) > max(10, len(labels) / 2) or len(distinct) == len(labels) > 4:
         raise ValueError(
             f"Column {name!r} looks like an identifier: it has {len(distinct)} distinct texts in "
-            f"{len(labels)} rows, such as {distinct[0]!r}. Drop it, or make it the index; if it "
-            f"holds whole lines of a file, read that with the right `sep`. {otherwise}"
+            f"{len(labels)} rows, such as {distinct[0]!r}. Drop it, or make it the index. "
+            + otherwise
         )
     spellings: dict[str, str] = {}
     for label in distinct:

@@ -26,6 +26,12 @@ class Schema(NamedTuple):
     @classmethod
     def of(cls, frame: Frame, categories: Collection[str] = ()) -> "Schema":
         """Describe each column, reading those in `categories` as labels whatever they hold."""
+        first, *others = frame.cells
+        if not others and set(first) & set(";\t|"):
+            raise ValueError(
+                f"The only column is called {first!r}, which looks like a file's whole header. "
+                "Read the file with the right `sep`, or rename the column."
+            )
         columns = [describe(name, cells, name in categories) for name, cells in frame.cells.items()]
         return cls(tuple(columns), frame.named)
 
@@ -76,6 +82,8 @@ def read_frame(data: Any, argument: str = "data") -> Frame:
     data = nw.from_native(data, allow_series=True, pass_through=True) if _foreign(data) else data
     if isinstance(data, nw.LazyFrame):
         data = data.collect()
+    if isinstance(data, pd.Index | pd.api.extensions.ExtensionArray):
+        data = pd.Series(data)
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         data = pd.DataFrame(data)
 

@@ -52,7 +52,7 @@ def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator
 class LogRatios(Transform):
     """Maps each of several simplices, end to end, to the logs of its entries over its last."""
 
-    name = "log_ratios"
+    name = "logratios"
     ndim_supp = 1
 
     def __init__(self, sizes: np.ndarray) -> None:

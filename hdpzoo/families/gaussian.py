@@ -1,8 +1,9 @@
 """What `Normal` and `MvNormal` share: the default prior, and the noise that stands for rounding.
 
-A value rounded to a step h is modelled as a latent value plus N(0, (h/2)²) noise. That puts a floor
-under each component's variance, and a comb of spikes on the grid is then no better than a smooth
-density. The sampler draws the latent values, which keeps the prior conjugate.
+A value rounded to a step h is modelled as a latent value plus N(0, (2h/3)²) noise, which puts a
+floor under each component's variance. The sampler draws the latent values, so the prior stays
+conjugate. With less noise, a comb of components on the grid would beat a smooth density: it gains
+2·exp(−2π²σ²/h²) nats a row, which is 0.014 at σ = h/2 and 0.0003 here.
 """
 
 from dataclasses import dataclass, field
@@ -47,13 +48,13 @@ class Gaussian(Family, abstract=True):
             "mean": per_column(self, "mean", center, width, False),
             "resolution": resolution,
         }
-        floor = np.maximum(resolution / 8, local / 100) ** 2
+        floor = np.maximum(resolution / 4, local / 100) ** 2
         return settings, floor, DEFAULT_VARIANCE_SHARE * overall**2
 
     @property
     def noise(self) -> np.ndarray:
         """Each column's rounding variance."""
-        return (np.asarray(self.resolution, float) / 2) ** 2
+        return (np.asarray(self.resolution, float) * 2 / 3) ** 2
 
     def observe(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
         return rows + np.sqrt(self.noise) * rng.standard_normal(rows.shape)

@@ -22,7 +22,7 @@ from hdpzoo.graph.distributions import custom
 class LogCholeskyExcess(Transform):
     """Maps a covariance to the Cholesky triangle of its excess over the noise, diagonal in logs."""
 
-    name = "cholesky_excess"
+    name = "choleskyexcess"
     ndim_supp = 1
 
     def __init__(self, noise: np.ndarray) -> None:
@@ -80,7 +80,7 @@ class MvNormal(Gaussian):
     scale : optional
         A positive definite matrix, or its diagonal. By default it is diagonal, and learned.
     resolution : optional
-        The step to which each column was rounded. (resolution / 2)² is added to the diagonal of Σ.
+        The step to which each column was rounded. (⅔·resolution)² is added to the diagonal of Σ.
         By default it is found from the tied values, or is zero if `scale` is given.
 
     Examples
@@ -95,7 +95,7 @@ class MvNormal(Gaussian):
     df: float | None = None
     scale: ArrayLike | None = None
 
-    kernels = Kernels(*(getattr(compiled, name) for name in Kernels._fields))
+    kernels = Kernels(*(getattr(compiled, name, None) for name in Kernels._fields))
 
     def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         width = len(columns)

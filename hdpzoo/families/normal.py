@@ -197,7 +197,7 @@ def learn(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> None:
 class LogExcessVariance(Transform):
     """Maps a standard deviation σ to log(σ² − noise)."""
 
-    name = "log_excess"
+    name = "logexcess"
     ndim_supp = 0
 
     def __init__(self, noise: np.ndarray) -> None:
@@ -234,7 +234,7 @@ class Normal(Gaussian):
     scale : optional
         By default, learned.
     resolution : optional
-        The step to which values were rounded. (resolution / 2)² is added to each σ². By default it
+        The step to which values were rounded. (⅔·resolution)² is added to each σ². By default it
         is found from the tied values, or is zero if `scale` is given.
 
     Examples

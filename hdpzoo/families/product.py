@@ -24,6 +24,9 @@ type FamilyLike = Family | str | Mapping[Any, Family | str] | None
 MAX_JOINT_COLUMNS = 16
 MIN_ROWS_PER_JOINT_COLUMN = 3
 
+MAX_SUMMARISED = 17
+
+# Importing a family is what makes it known by name.
 BUILT_IN = (Normal, MvNormal, Poisson, Bernoulli, Categorical, Multinomial)
 
 
@@ -121,6 +124,11 @@ class Product:
             for block in self.blocks
             for name, (index, _) in block.layout.learned.items()
         }
+
+    @property
+    def summarised(self) -> list[str]:
+        """The hyperparameters that `summary` lists: none, if a wide table's would swamp it."""
+        return list(self.learned) if sum(self.learned.values()) <= MAX_SUMMARISED else []
 
     def to_json(self) -> dict[str, Any]:
         """What `from_json` needs, as data alone."""

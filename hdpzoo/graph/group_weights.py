@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.graph.distributions import custom, log_gamma_draw
+from hdpzoo.graph.recording import record_only
 from hdpzoo.kernels.group_weights import LOG_TINY_SHAPE
 
 LOWEST_SCORE = -700.0  # its sinh is still a float
@@ -30,11 +31,12 @@ def _log_gammas(scores: TensorVariable) -> TensorVariable:
 
 
 def dirichlet_rows(
-    names: tuple[str, str], log_shapes: TensorVariable, dims: Sequence[str]
+    names: tuple[str, str], log_shapes: TensorVariable, dims: Sequence[str], is_large: bool = False
 ) -> TensorVariable:
     """Add rows of Dirichlet(exp(log_shapes)) weights to the open model, and return them.
 
-    `names` are those of the free scores and of the weights.
+    `names` are those of the free scores and of the weights. If `is_large`, the trace holds the
+    weights and only the scores' sum, which keeps PyMC's convergence checks quick.
     """
     scores = custom(
         names[0],
@@ -43,6 +45,11 @@ def dirichlet_rows(
         draw=_draw,
         logp=_logp,
         start=lambda log_shapes: pt.minimum(log_shapes, pt.arcsinh(log_shapes)),
-        dims=dims,
+        dims=None if is_large else dims,
     )
-    return pm.Deterministic(names[1], pt.special.softmax(_log_gammas(scores), axis=-1), dims=dims)
+    weights = pm.Deterministic(
+        names[1], pt.special.softmax(_log_gammas(scores), axis=-1), dims=dims
+    )
+    if is_large:
+        record_only("sum", scores, weights)
+    return weights

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 WINDOW = 40
-TARGET_CORRELATION = 0.25
+TARGET_CORRELATION = 0.3
 
 
 class Pace:

@@ -1,4 +1,4 @@
-"""Turn any PyMC distribution on positive numbers into a table that compiled code can read."""
+"""Hyperparameters' priors: shared defaults, and any prior as a table for compiled code."""
 
 import numpy as np
 import pymc as pm
@@ -12,6 +12,16 @@ from hdpzoo.kernels.hyperparameters import Prior
 TOLERANCE = 1e-6
 MAX_BISECTIONS = 30
 LOG_SMALLEST, LOG_LARGEST = -200.0, 25.0
+
+
+def top_concentration_prior() -> TensorVariable:
+    """The default for the top level of a hierarchy."""
+    return pm.Gamma.dist(1.0, 1.0)
+
+
+def group_concentration_prior() -> TensorVariable:
+    """The default for the level below."""
+    return pm.Gamma.dist(1.0, 0.1)
 
 
 def tabulate(name: str, distribution: TensorVariable, upper: float) -> Prior:

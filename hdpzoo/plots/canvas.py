@@ -79,3 +79,11 @@ class Canvas:
         """Add a legend, if anything on the panel has a label."""
         if axes.get_legend_handles_labels()[0]:
             self.draw("legend", axes.legend, **{"frameon": False, "fontsize": "small", **style})
+
+    def heatmap(self, axes: Axes, probabilities: np.ndarray, label: str, **style: Any) -> None:
+        """Draw a matrix of numbers between 0 and 1, with a colour bar."""
+        style = {"cmap": "Blues", "vmin": 0, "vmax": 1, **style}
+        image = self.draw("heatmap", axes.imshow, probabilities, **style)
+        axes.spines[:].set_visible(True)
+        if image is not None:
+            axes.figure.colorbar(image, ax=axes, label=label)

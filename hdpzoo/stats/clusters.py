@@ -59,3 +59,11 @@ class Clustering(ABC):
                     labels = ", ".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
                     table[f"{name}[{labels}]" if labels else str(name)] = mean.values[:, *index]
         return pd.DataFrame(table).rename(columns={"weights": "weight"}).rename_axis("cluster")
+
+
+def shares(overlap: np.ndarray) -> np.ndarray:
+    """The part of each atom that belongs to each cluster, from their (atom, cluster) row counts.
+
+    An atom that holds no row belongs to none.
+    """
+    return overlap / np.maximum(overlap.sum(axis=1, keepdims=True), 1.0)

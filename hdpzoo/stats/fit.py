@@ -8,6 +8,7 @@ import xarray as xr
 from hdpzoo.data.spec import SPEC_NAME, decode_spec, qualify
 
 SAMPLE_DIMS = ("chain", "draw")
+MAX_OUTPUT_NUMBERS = 500_000_000
 
 
 class Fit:
@@ -79,6 +80,12 @@ class Fit:
         values = self.draws(name).values
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
+    def by_chain(self, flat: np.ndarray, *dims: str) -> xr.DataArray:
+        """An array whose first axis runs over all draws, as (chain, draw, *dims)."""
+        coords = self.sample_coords
+        shape = (*map(len, coords.values()), *flat.shape[1:])
+        return xr.DataArray(flat.reshape(shape), coords, (*SAMPLE_DIMS, *dims))
+
     def constant(self, name: str) -> np.ndarray:
         """The values of a data variable, observed or not."""
         return self.get(name, "constant_data", "observed_data").values
@@ -106,3 +113,13 @@ class Fit:
 def spread(n_draws: int, most: int) -> np.ndarray:
     """The positions of at most `most` evenly spaced draws."""
     return np.linspace(0, n_draws - 1, min(n_draws, most)).round().astype(np.int64)
+
+
+def check_output_size(n_draws: int, per_draw: int) -> None:
+    """Refuse a result of more than a few gigabytes."""
+    if n_draws * per_draw > MAX_OUTPUT_NUMBERS:
+        raise ValueError(
+            f"The result would hold {n_draws:,} draws of {per_draw:,} numbers, and the limit is "
+            f"{MAX_OUTPUT_NUMBERS:,} in all. Thin the draws, as with "
+            "idata.sel(draw=slice(None, None, 10))."
+        )

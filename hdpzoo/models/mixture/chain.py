@@ -1,7 +1,7 @@
 """One Markov chain over partitions: its memory, its start, and its mix of moves."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -13,10 +13,12 @@ from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.seeding import seed_partition
 from hdpzoo.models.mixture.franchise import Franchise
-from hdpzoo.models.mixture.seating import HEADER, SCRATCH_SLOTS, Seating
-from hdpzoo.models.mixture.sweep import Moves, Workspace, run_sweeps
+from hdpzoo.models.mixture.gibbs import conditional_gibbs
+from hdpzoo.models.mixture.seating import HEADER, SCRATCH_SLOTS, Seating, set_offsets
+from hdpzoo.models.mixture.sweep import Moves, Workspace, run_sweeps, visit_atoms
 
 MAX_CLUSTERS = 5000
+SETTLING_VISITS = 30
 
 
 class Problem(NamedTuple):
@@ -27,6 +29,12 @@ class Problem(NamedTuple):
     groups: np.ndarray | None  # each row's group, for a hierarchical mixture
     n_groups: int
     hyperparameters: Mapping[str, Hyperparameter]
+
+    def subsample(self, n_rows: int, rng: Generator) -> tuple["Problem", np.ndarray]:
+        """The same model for at most `n_rows` random rows, and their positions."""
+        rows = np.sort(rng.choice(len(self.values), min(n_rows, len(self.values)), replace=False))
+        groups = None if self.groups is None else self.groups[rows]
+        return self._replace(values=self.values[rows], groups=groups), rows
 
 
 def default_moves(problem: Problem, n_clusters: int) -> Moves:
@@ -46,17 +54,24 @@ def default_moves(problem: Problem, n_clusters: int) -> Moves:
     )
 
 
-def sweep_cost(problem: Problem, moves: Moves, n_clusters: int) -> float:
-    """Roughly how many nanoseconds a sweep takes, from counts alone, so that a seed fixes a run."""
-    size = 1 + sum(block.layout.n_statistics for block in problem.product.blocks) / 15
-    given_atoms = len(problem.values) * (15 + n_clusters) / moves.conditional_every
-    return size * (given_atoms + moves.collapsed_rows * (30 + 5 * n_clusters))
+def sweep_cost(problem: Problem, moves: Moves, shares: np.ndarray) -> float:
+    """Roughly how many nanoseconds a sweep takes, when the clusters hold these shares of the rows.
+
+    It counts work and never reads a clock, so that a seed fixes a run.
+    """
+    size = 1.3 + sum(block.layout.n_statistics for block in problem.product.blocks) / 15
+    given_atoms = (15 + len(shares)) / moves.conditional_every
+    splits = 35 * moves.split_merges * (shares**3).sum()
+    collapsed = moves.collapsed_rows * (30 + 5 * len(shares))
+    return float(size * (len(problem.values) * (given_atoms + splits) + collapsed))
 
 
 class MixtureChain:
-    """A chain that starts from `n_clusters` clusters, with room to draw `n_atoms` atoms."""
+    """A chain that starts from `labels`, which have no gap, with room to draw `n_atoms` atoms."""
 
-    def __init__(self, problem: Problem, n_clusters: int, rng: Generator, n_atoms: int = 0) -> None:
+    def __init__(
+        self, problem: Problem, labels: np.ndarray, rng: Generator, n_atoms: int = 0
+    ) -> None:
         n_rows, n_groups = len(problem.values), problem.n_groups
         n_slots = max(min(n_rows + 1, MAX_CLUSTERS) + 1 + SCRATCH_SLOTS, n_atoms)
         self.rng = rng
@@ -66,7 +81,6 @@ class MixtureChain:
         )
 
         groups = np.zeros(n_rows, np.int64) if problem.groups is None else problem.groups
-        labels = seed_partition(problem.values, min(n_clusters, MAX_CLUSTERS // 2), rng)
         counts = np.zeros((n_slots, n_groups), dtype=np.int32)
         np.add.at(counts, (labels, groups), 1)
         sizes = np.bincount(labels, minlength=n_slots)
@@ -94,9 +108,43 @@ class MixtureChain:
         )
         components.tally(self.components.blocks, self.n_clusters + 1, labels)
 
+    @classmethod
+    def seeded(cls, problem: Problem, n_clusters: int, rng: Generator, n_atoms: int = 0) -> Self:
+        """A chain that starts from `n_clusters` compact clusters."""
+        labels = seed_partition(problem.values, min(n_clusters, MAX_CLUSTERS // 2), rng)
+        chain = cls(problem, labels, rng, n_atoms)
+        # A base measure that has not yet learned their scale would dissolve them at once.
+        for _ in range(SETTLING_VISITS if problem.product.learned else 0):
+            visit_atoms(chain.seating, chain.components.blocks, False, chain.work.floats, rng)
+        return chain
+
+    def grown(self, problem: Problem, rows: np.ndarray, n_atoms: int) -> Self:
+        """A chain on all of `problem`, given this one on its `rows`."""
+        labels = self.rng.choice(self.seating.labels, len(problem.values))
+        labels[rows] = self.seating.labels
+        chain, n_clusters = type(self)(problem, labels, self.rng, n_atoms), self.n_clusters
+        for name in problem.hyperparameters:
+            chain.state[name] = self.state[name]
+        visit_atoms(self.seating, self.components.blocks, False, self.work.floats, self.rng)
+        for old, new in zip(self.components.arrays, chain.components.arrays, strict=True):
+            new.prior[:] = old.prior
+            new.atoms[:n_clusters] = old.atoms[:n_clusters]
+            new.records[: n_clusters + 1] = old.records[: n_clusters + 1]
+        blocks = chain.components.blocks
+        set_offsets(chain.seating)
+        conditional_gibbs(chain.seating, blocks, chain.work.floats, self.rng)
+        components.complete(blocks, n_clusters, labels, self.rng)
+        components.tally(blocks, n_clusters + 1, labels)
+        return chain
+
     @property
     def n_clusters(self) -> int:
         return int(self.state["n_clusters"])
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Each cluster's share of the rows."""
+        return self.seating.sizes[: self.n_clusters] / len(self.seating.labels)
 
     def run(self, moves: Moves, n_sweeps: int) -> None:
         """Make `n_sweeps` sweeps."""

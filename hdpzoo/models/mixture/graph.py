@@ -1,6 +1,5 @@
 """The random measure of a mixture, as PyMC variables. Regression builds on it too."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,26 +14,25 @@ from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.distributions import stick_breaking
 from hdpzoo.graph.group_weights import dirichlet_rows
-from hdpzoo.graph.priors import quantiles
+from hdpzoo.graph.priors import group_concentration_prior, quantiles, top_concentration_prior
 from hdpzoo.graph.sampler import UNIT
 from hdpzoo.models.mixture.chain import MAX_CLUSTERS, Problem
 from hdpzoo.models.mixture.pilot import run_pilot
+from hdpzoo.models.mixture.posterior import numbers_per_atom
 from hdpzoo.models.mixture.sampler import Settings
-from hdpzoo.stats.truncation import TruncationWarning, roomy_truncation
+from hdpzoo.stats.truncation import check_chosen_truncation, roomy_truncation
 
 # PyMC keeps every draw of every number, so this many take about 8 GB in a default run.
 MAX_NUMBERS_PER_DRAW = 200_000
-# `summary` lists the base measure's hyperparameters unless the table is so wide that they swamp it.
-MAX_SUMMARISED = 16
+# A learned concentration gives the number of clusters a long tail, which a pilot run may not see.
+# Atoms of up to this many numbers are cheap enough to keep spare room for.
+SMALL_ATOM = 64
 N_PRIOR_QUANTILES = 256  # kept for `plot_n_clusters`
 
 
 def concentration_prior() -> TensorVariable:
-    return pm.Gamma.dist(1.0, 1.0)
-
-
-def group_concentration_prior() -> TensorVariable:
-    return pm.Gamma.dist(1.0, 0.1)
+    """Escobar and West's. A longer tail lets many narrow clusters tile one broad one."""
+    return pm.Gamma.dist(2.0, 4.0)
 
 
 def discount_prior() -> TensorVariable:
@@ -65,7 +63,8 @@ def add_measure(
     `second` is the discount, or the groups' concentration if there are `groups`.
     """
     chosen = None if truncation is None else whole_number("truncation", truncation, minimum=2)
-    top = builder.hyperparameter("concentration", concentration, concentration_prior)
+    default = top_concentration_prior if groups else concentration_prior
+    top = builder.hyperparameter("concentration", concentration, default)
     if groups is None:
         discount = builder.hyperparameter(
             "discount", 0.0 if second is None else second, discount_prior, domain=UNIT
@@ -81,13 +80,7 @@ def add_measure(
     suggested = roomy_truncation(pilot.most_clusters)
     truncation = chosen or suggested
     _check_size(product, n_groups, max(truncation, suggested))
-    if truncation <= pilot.most_clusters:
-        warnings.warn(
-            f"truncation={truncation} is too small: a pilot run reached {pilot.most_clusters} "
-            f"clusters. Use truncation={suggested}, or leave it out.",
-            TruncationWarning,
-            stacklevel=3,
-        )
+    check_chosen_truncation(truncation, pilot.most_clusters)
 
     weights, log_weights = stick_breaking(builder, top, discount, truncation)
     weights = weights[None, :]
@@ -98,11 +91,15 @@ def add_measure(
         by_group = dirichlet_rows(("group_scores", "group_weights"), log_shapes, dims)
         weights = by_group[builder.constant("group_index", groups.codes, [builder.dim("row")])]
 
-    learned = product.learned
+    n_overflow = max(suggested - truncation, 0)
+    is_learned = any(known.prior.knots.size for known in builder.hyperparameters.values())
+    if is_learned and numbers_per_atom(product, n_groups) <= SMALL_ATOM:
+        n_overflow += suggested
     spec = {
         "product": product.to_json(),
         "groups": groups.keys if groups else None,
         "truncation": truncation,
+        "room": truncation - 1 + n_overflow,
         "suggested_truncation": suggested if chosen else 0,
         "prior_quantiles": {
             name: quantiles(known.prior, N_PRIOR_QUANTILES)
@@ -113,16 +110,15 @@ def add_measure(
             "effective_clusters",
             "partition_logp",
             *builder.hyperparameters,
-            *(learned if sum(learned.values()) <= MAX_SUMMARISED else ()),
+            *product.summarised,
         ],
     }
-    n_overflow = max(suggested - truncation, 0)
-    settings = Settings(product, n_groups, truncation, n_overflow, pilot.typical_clusters)
+    settings = Settings(product, n_groups, truncation, n_overflow, pilot)
     return Measure(weights, ProductGraph(builder, product), settings, spec)
 
 
 def _check_size(product: Product, n_groups: int, truncation: int) -> None:
-    per_component = 1 + n_groups + sum(block.atom_width for block in product.blocks)
+    per_component = numbers_per_atom(product, n_groups)
     if truncation > 2 * MAX_CLUSTERS or truncation * per_component > MAX_NUMBERS_PER_DRAW:
         raise ValueError(
             f"A draw would hold {truncation:,} components of {per_component:,} numbers each. The "

@@ -36,7 +36,7 @@ def dp_mixture(
         By default, booleans and 0/1 columns are Bernoulli and text is categorical. Other numbers
         share one `MvNormal`, or are independent `Normal`s if the table is wide.
     concentration : number, distribution or variable, optional
-        By default, learned under a Gamma(1, 1) prior.
+        By default, learned under a Gamma prior with shape 2 and mean 0.5.
     discount : number, distribution or variable
         From 0, the Dirichlet process, up to but not including 1.
     truncation : int, optional

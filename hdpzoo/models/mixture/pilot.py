@@ -1,42 +1,88 @@
-"""A short run that tells how many clusters to expect."""
+"""Short runs that tell how many clusters to expect, and where chains should start."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
+from scipy.special import logsumexp
 
+from hdpzoo.kernels import components
+from hdpzoo.kernels.components import TILE
 from hdpzoo.models.mixture.chain import MixtureChain, Problem, default_moves
+from hdpzoo.models.mixture.sweep import visit_atoms
 
 MAX_ROWS = 10_000
 MAX_ROUNDS = 12
 DRAWS_PER_ROUND = 30
 
+# A start is first run on about this many rows, or this many for each cluster, for so many sweeps.
+START_ROWS, START_ROWS_PER_CLUSTER, START_SWEEPS = 500, 50, 1000
+
 
 class Pilot(NamedTuple):
     typical_clusters: int
     most_clusters: int
+    shares: np.ndarray  # of the rows, in the last partition
 
 
 def run_pilot(problem: Problem) -> Pilot:
-    """Run a seeded chain, from too many clusters, until their number stops drifting."""
+    """Run seeded chains from one cluster and from many, and trust the one that fits better.
+
+    The first can miss a fine structure. The second can take very long to see that its narrow
+    clusters only tile a broad one.
+    """
     rng = np.random.default_rng(0)
-    n_rows = len(problem.values)
-    if n_rows > MAX_ROWS:
-        rows = np.sort(rng.choice(n_rows, MAX_ROWS, replace=False))
-        groups = None if problem.groups is None else problem.groups[rows]
-        problem = problem._replace(values=problem.values[rows], groups=groups)
-    chain = MixtureChain(problem, min(2 * math.isqrt(n_rows), 100), rng)
+    sample, _ = problem.subsample(MAX_ROWS, rng)
+    starts = (1, min(2 * math.isqrt(len(sample.values)), 100))
+    chains = [MixtureChain.seeded(sample, n_clusters, rng) for n_clusters in starts]
+    runs = [(chain, _settle(chain, sample)) for chain in chains]
+    chain, seen = max(runs, key=lambda run: _penalised_fit(run[0]))
+    # More rows resolve more clusters. The power is a generous guess.
+    growth = (len(problem.values) / len(sample.values)) ** 0.2
+    return Pilot(round(growth * np.mean(seen)), round(growth * max(seen)), chain.shares)
+
+
+def _settle(chain: MixtureChain, problem: Problem) -> list[int]:
+    """Run until the number of clusters stops drifting, and return its last values."""
     previous = math.inf
     for _ in range(MAX_ROUNDS):
-        moves = default_moves(problem, chain.n_clusters)
-        seen = []
+        moves, seen = default_moves(problem, chain.n_clusters + 6), []
         for _ in range(DRAWS_PER_ROUND):
             chain.run(moves, 2 + 1000 // (len(problem.values) + 100))
             seen.append(chain.n_clusters)
-        typical = float(np.mean(seen))
-        if abs(typical - previous) < 1 + 0.05 * typical:
+        if abs(np.mean(seen) - previous) < 0.5 + 0.03 * np.mean(seen):
             break
-        previous = typical
-    # More rows resolve more clusters. The power is a generous guess.
-    growth = (n_rows / len(problem.values)) ** 0.2
-    return Pilot(round(growth * typical), round(growth * max(seen)))
+        previous = float(np.mean(seen))
+    return seen
+
+
+def _penalised_fit(chain: MixtureChain) -> float:
+    """The log likelihood of a draw with the labels summed out, less half for each parameter."""
+    blocks, n_rows = chain.components.blocks, len(chain.seating.labels)
+    visit_atoms(chain.seating, blocks, False, chain.work.floats, chain.rng)
+    total = 0.0
+    for start in range(0, n_rows, TILE):
+        table = np.empty((chain.n_clusters, min(TILE, n_rows - start)))
+        components.log_likelihood(blocks, start, table)
+        total += logsumexp(table + np.log(chain.shares)[:, None], axis=0).sum()
+    return total - chain.n_clusters * (1 + blocks["n_statistics"].sum()) / 2
+
+
+def start_chain(
+    problem: Problem, pilot: Pilot, too_many: bool, rng: Generator, n_atoms: int
+) -> MixtureChain:
+    """A chain that starts with too few clusters, or too many.
+
+    The time to leave a bad start grows with the rows, so large data are started on a subsample.
+    """
+    typical = pilot.typical_clusters
+    n_clusters = 2 * typical + 2 if too_many else max(1, 2 * typical // 3 - 1)
+    n_rows = max(START_ROWS, START_ROWS_PER_CLUSTER * typical)
+    if len(problem.values) < 2 * n_rows:
+        return MixtureChain.seeded(problem, n_clusters, rng, n_atoms)
+    sample, rows = problem.subsample(n_rows, rng)
+    chain = MixtureChain.seeded(sample, n_clusters, rng)
+    for _ in range(START_SWEEPS // 10):
+        chain.run(default_moves(sample, typical), 10)
+    return chain.grown(problem, rows, n_atoms)

@@ -60,6 +60,11 @@ def _weigh(
     scratch[0] = 0.0  # keeps the memory alive while `tile` points into it
 
 
+def numbers_per_atom(product: Product, n_groups: int) -> int:
+    """How many numbers describe a component: its weight in each group, its own, and its atom."""
+    return n_groups + 1 + sum(block.atom_width for block in product.blocks)
+
+
 class Posterior:
     """The atoms of each draw, heaviest first, with the leftover mass last.
 
@@ -82,8 +87,9 @@ class Posterior:
         self._has_leftover = fit.has("leftover_mass", "sample_stats")
         self._overflow = np.zeros((self.n_draws, 0, 1 + len(self.groups)))
         if fit.has("overflow", "sample_stats"):
-            width = 1 + len(self.groups) + sum(block.atom_width for block in self.product.blocks)
-            self._overflow = fit.flat("overflow").reshape(self.n_draws, -1, width)
+            width = numbers_per_atom(self.product, len(self.groups))
+            overflow = fit.flat("overflow").reshape(self.n_draws, -1, width)
+            self._overflow = overflow[:, overflow[:, :, len(self.groups)].any(axis=0)]
         self._last = fit.remainder() if self._has_leftover else self._weights.argmin(axis=1)
         rank = np.hstack([self._weights, self._overflow[:, :, len(self.groups)]])
         rank[np.arange(self.n_draws), self._last] = -1.0

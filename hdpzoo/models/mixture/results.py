@@ -15,13 +15,12 @@ from hdpzoo.kernels.draws import draw_table_count
 from hdpzoo.kernels.jit import kernel
 from hdpzoo.kernels.partitions import ALONE
 from hdpzoo.models.mixture.posterior import Posterior, Terms
-from hdpzoo.stats.clusters import Clustering
-from hdpzoo.stats.fit import SAMPLE_DIMS, spread
+from hdpzoo.stats.clusters import Clustering, shares
+from hdpzoo.stats.fit import check_output_size, spread
 
 # Components are matched to clusters through about this many rows, and at least so many of each.
 MATCHING_ROWS, MATCHING_ROWS_PER_CLUSTER = 1000, 20
 MATCHING_DRAWS = 500
-MAX_OUTPUT_NUMBERS = 500_000_000
 
 
 @kernel
@@ -58,11 +57,16 @@ class Results(Clustering):
     def n_rows(self) -> int:
         return len(self.values)
 
+    def check_groups(self) -> None:
+        """Refuse a question about groups to a model that has none."""
+        if not self.posterior.groups:
+            raise ValueError("This model has no `groups`: they are for hierarchical models.")
+
     def read(self, new: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
         """New rows and their groups, checked. Without `new`, the training rows."""
         known = self.posterior.groups
-        if groups is not None and not known:
-            raise ValueError("`groups` is for hierarchical models, and this one has no groups.")
+        if groups is not None:
+            self.check_groups()
         if new is None and groups is None:
             return self.values, self.codes
         values = self.values if new is None else self.posterior.product.read(new, "new")
@@ -108,13 +112,7 @@ class Results(Clustering):
     def density(self, points: Any, groups: Any) -> xr.DataArray:
         draws = np.arange(self.posterior.n_draws)
         densities = np.exp(self.log_densities(*self.read(points, groups), draws))
-        return self.by_chain(densities, "point").rename("density")
-
-    def by_chain(self, flat: np.ndarray, *dims: str) -> xr.DataArray:
-        """An array whose first axis runs over all draws, as (chain, draw, *dims)."""
-        coords = self.fit.sample_coords
-        shape = (*map(len, coords.values()), *flat.shape[1:])
-        return xr.DataArray(flat.reshape(shape), coords, (*SAMPLE_DIMS, *dims))
+        return self.fit.by_chain(densities, "point").rename("density")
 
     def overlaps(self, draws: np.ndarray) -> Iterator[np.ndarray]:
         """For each draw, the expected (atom, cluster) counts of rows."""
@@ -135,7 +133,7 @@ class Results(Clustering):
     def membership(self, new: Any, groups: Any) -> xr.DataArray:
         values, codes = self.read(new, groups)
         draws = spread(self.posterior.n_draws, MATCHING_DRAWS)
-        shares = [_shares(overlap) for overlap in self.overlaps(draws)]
+        parts = [shares(overlap) for overlap in self.overlaps(draws)]
         sizes = np.bincount(self.partition)
         totals, peaks = np.zeros((len(values), len(sizes))), np.full(len(values), -np.inf)
         # A new row is evidence too, so draws count in proportion to their density at it.
@@ -143,7 +141,7 @@ class Results(Clustering):
             peak = np.maximum(peaks[terms.rows], terms.log_scale)
             totals[terms.rows] *= np.exp(peaks[terms.rows] - peak)[:, None]
             scaled = terms.table * np.exp(terms.log_scale - peak)
-            totals[terms.rows] += scaled.T @ shares[terms.draw]
+            totals[terms.rows] += scaled.T @ parts[terms.draw]
             peaks[terms.rows] = peak
         totals += 1e-300 * sizes
         probabilities = totals / totals.sum(axis=1, keepdims=True)
@@ -154,27 +152,28 @@ class Results(Clustering):
         posterior = self.posterior
         weights, chosen = [], []
         for draw, overlap in enumerate(self.overlaps(np.arange(posterior.n_draws))):
-            weights.append(posterior.weights(draw) @ _shares(overlap))
+            weights.append(posterior.weights(draw) @ shares(overlap))
             holders = overlap[:-1].argmax(axis=0)
             chosen.append({name: v[holders] for name, v in posterior.parameters(draw).items()})
         by_group = np.array(weights)
-        aligned = xr.Dataset({"weights": self.by_chain(by_group[:, -1], "cluster")})
+        aligned = xr.Dataset({"weights": self.fit.by_chain(by_group[:, -1], "cluster")})
         if posterior.groups:
-            aligned["group_weights"] = self.by_chain(by_group[:, :-1], "group", "cluster")
+            aligned["group_weights"] = self.fit.by_chain(by_group[:, :-1], "group", "cluster")
             aligned["group"] = self.fit.draws("group_weights")["group"].values
         for name in chosen[0]:
             stored = self.fit.draws(name)
             axes = [str(dim) for dim in stored.dims[3:]]
-            aligned[name] = self.by_chain(np.array([one[name] for one in chosen]), "cluster", *axes)
+            aligned[name] = self.fit.by_chain(
+                np.array([one[name] for one in chosen]), "cluster", *axes
+            )
             aligned = aligned.assign_coords({axis: stored[axis].values for axis in axes})
         return aligned.assign_coords(cluster=np.arange(by_group.shape[-1]))
 
     def group_weights(self) -> pd.DataFrame:
-        if not self.posterior.groups:
-            raise ValueError("`group_weights` is for hierarchical models; this one has no groups.")
+        self.check_groups()
         draws = spread(self.posterior.n_draws, MATCHING_DRAWS)
         total = sum(
-            self.posterior.weights(draw)[:-1] @ _shares(overlap)
+            self.posterior.weights(draw)[:-1] @ shares(overlap)
             for draw, overlap in zip(draws, self.overlaps(draws), strict=True)
         )
         groups = pd.Index(self.fit.draws("group_weights")["group"].values, name="group")
@@ -197,7 +196,7 @@ class Results(Clustering):
         for j in np.unique(cell_columns):
             column, own = posterior.product.schema.columns[j], cell_columns == j
             dim = f"{column.name}_row"
-            draws = self.by_chain(column.decode(cells[:, own]), dim)
+            draws = self.fit.by_chain(column.decode(cells[:, own]), dim)
             imputed[column.name] = draws.assign_coords({dim: cell_rows[own]})
         return imputed
 
@@ -227,18 +226,3 @@ class Results(Clustering):
             else:
                 total += cluster_count_distribution(self.n_rows, concentration, other, most)
         return total / n_settings
-
-
-def _shares(overlap: np.ndarray) -> np.ndarray:
-    """The part of each atom that belongs to each cluster. One that holds no row belongs to none."""
-    return overlap / np.maximum(overlap.sum(axis=1, keepdims=True), 1.0)
-
-
-def check_output_size(n_draws: int, per_draw: int) -> None:
-    """Refuse a result of more than a few gigabytes."""
-    if n_draws * per_draw > MAX_OUTPUT_NUMBERS:
-        raise ValueError(
-            f"The result would hold {n_draws:,} draws of {per_draw:,} numbers, and the limit is "
-            f"{MAX_OUTPUT_NUMBERS:,} in all. Thin the draws, as with "
-            "idata.sel(draw=slice(None, None, 10))."
-        )

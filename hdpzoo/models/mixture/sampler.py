@@ -11,11 +11,14 @@ from hdpzoo.graph.group_weights import LOWEST_SCORE
 from hdpzoo.graph.sampler import Chain, Inputs, Sampler
 from hdpzoo.kernels.sticks import Sticks
 from hdpzoo.models.mixture.chain import MixtureChain, Problem, default_moves, sweep_cost
+from hdpzoo.models.mixture.pilot import Pilot, start_chain
+from hdpzoo.models.mixture.posterior import numbers_per_atom
 from hdpzoo.models.mixture.sweep import draw_group_scores, draw_measure
 
 # The cost of a draw's sweeps, in nanoseconds. Warm-up starts at about what PyMC itself spends on a
-# draw, and raises it as needed, up to what makes a default run last two minutes.
-FIRST_COST, MOST_COST = 50_000, 38_000_000
+# draw, or more where learned hyperparameters slow the chain. It raises the cost as needed, up to
+# what makes a default run last two minutes.
+FIRST_COST, FIRST_COST_IF_LEARNED, MOST_COST = 70_000, 300_000, 38_000_000
 MOST_SWEEPS = 256
 
 
@@ -26,7 +29,7 @@ class Settings(NamedTuple):
     n_groups: int  # zero for a plain mixture
     truncation: int
     n_overflow: int  # room for occupied atoms beyond the truncation
-    typical_clusters: int
+    pilot: Pilot
 
 
 class MixtureSampler(Sampler):
@@ -49,10 +52,11 @@ class MixtureSampler(Sampler):
         self.problem = Problem(
             settings.product, values, groups, max(settings.n_groups, 1), inputs.hyperparameters
         )
-        self.moves = default_moves(self.problem, settings.typical_clusters)
-        cost = sweep_cost(self.problem, self.moves, settings.typical_clusters)
+        self.moves = default_moves(self.problem, settings.pilot.typical_clusters)
+        cost = sweep_cost(self.problem, self.moves, settings.pilot.shares)
         self.max_sweeps = int(np.clip(MOST_COST / cost, 1, MOST_SWEEPS))
-        self.sweeps = int(np.clip(FIRST_COST / cost, 2, min(16, self.max_sweeps)))
+        first = FIRST_COST_IF_LEARNED if settings.product.learned else FIRST_COST
+        self.sweeps = int(np.clip(first / cost, 2, min(16, self.max_sweeps)))
         self.statistics = {
             "n_clusters": np.int64,
             "effective_clusters": float,
@@ -60,11 +64,19 @@ class MixtureSampler(Sampler):
             "leftover_mass": float,
             "truncation_binds": bool,
         } | ({"overflow": object} if settings.n_overflow else {})
+        width = numbers_per_atom(settings.product, settings.n_groups)
+        self._no_overflow = np.zeros(settings.n_overflow * width)
         self.watched = (*self.watched, "effective_clusters")
-        # Loading the compiled code here saves each forked chain from doing so.
-        self.start(Chain(np.random.default_rng(0), 0, 0, 1, 1))
-        self.advance(0, {})
-        del self._chain, self._variables
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        """Make one draw from a few rows, so that forked chains inherit the compiled code."""
+        rng = np.random.default_rng(0)
+        chain = MixtureChain.seeded(self.problem.subsample(2, rng)[0], 1, rng)
+        chain.run(self.moves._replace(collapsed_rows=1), 1)
+        sticks, _, _ = draw_measure(chain.seating, chain.components.blocks, 2, rng)
+        if self.settings.n_groups:
+            draw_group_scores(chain.seating, sticks, rng)
 
     def rows(self, inputs: Inputs) -> np.ndarray:
         """The table that the families model."""
@@ -72,16 +84,16 @@ class MixtureSampler(Sampler):
 
     def start(self, chain: Chain) -> None:
         settings = self.settings
-        typical = settings.typical_clusters
-        n_clusters = chain.initial_clusters or (
-            2 * typical + 2 if chain.number % 2 else 1 + typical // 3
-        )
-        n_atoms = settings.truncation + settings.n_overflow
-        self._chain = MixtureChain(self.problem, n_clusters, chain.rng, n_atoms)
+        n_atoms, rng = settings.truncation + settings.n_overflow, chain.rng
+        if chain.initial_clusters:
+            self._chain = MixtureChain.seeded(self.problem, chain.initial_clusters, rng, n_atoms)
+        else:
+            too_many = bool(chain.number % 2)
+            self._chain = start_chain(self.problem, settings.pilot, too_many, rng, n_atoms)
         self._variables = self._chain.components.variables(settings.truncation)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_chain", "_variables")}
+        return {k: v for k, v in vars(self).items() if k not in ("_chain", "_variables", "sticks")}
 
     def advance(
         self, sweeps: int, given: Mapping[str, Any]
@@ -93,6 +105,7 @@ class MixtureSampler(Sampler):
         sticks, logp, effective = draw_measure(
             chain.seating, chain.components.blocks, n_sticks, chain.rng
         )
+        self.sticks = sticks
         values = {name: chain.state[name] for name in self.problem.hyperparameters}
         values |= self._variables
         values["sticks"] = sticks.logits[:n_sticks]
@@ -116,12 +129,14 @@ class MixtureSampler(Sampler):
     def _overflow(self, sticks: Sticks, scores: np.ndarray | None) -> np.ndarray:
         """The atoms beyond the truncation: for each, its groups' weights, its own, and itself."""
         settings, first = self.settings, self.settings.truncation - 1
+        if len(sticks.atoms) == first:
+            return self._no_overflow
         stop = min(len(sticks.atoms), first + settings.n_overflow)
         parts = [np.exp(sticks.log_weights[first:stop, None])]
         if scores is not None:
             parts.insert(0, softmax(_log_gammas(scores), axis=1)[:, first:stop].T)
         parts += [arrays.atoms[first + 1 : stop + 1] for arrays in self._chain.components.arrays]
-        table = np.zeros((settings.n_overflow, sum(part.shape[1] for part in parts)))
+        table = self._no_overflow.reshape(settings.n_overflow, -1).copy()
         table[: stop - first] = np.hstack(parts)
         return table.ravel()
 

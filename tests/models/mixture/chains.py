@@ -21,4 +21,4 @@ def make_chain(data, family, groups=None, n_clusters=2, **hyperparameters):
     }
     codes = None if groups is None else np.array(groups)
     problem = Problem(product, values, codes, 1 if groups is None else max(groups) + 1, known)
-    return MixtureChain(problem, n_clusters, np.random.default_rng(0))
+    return MixtureChain.seeded(problem, n_clusters, np.random.default_rng(0))

@@ -149,14 +149,14 @@ def test_rounded_values_with_a_missing_cell(joint):
     noise = np.diag([0.25, 1.0])
     uniforms = qmc.Sobol(3, seed=0).random(2**13)
     if joint:
-        family = hz.MvNormal(*WISHART, resolution=[1, 2])
+        family = hz.MvNormal(*WISHART, resolution=[0.75, 1.5])
         bartlett = np.zeros((len(uniforms), 2, 2))
         bartlett[:, [0, 1], [0, 1]] = stats.chi.ppf(uniforms[:, :2], [df, df - 1])
         bartlett[:, 1, 0] = stats.norm.ppf(uniforms[:, 2])
         root = np.linalg.cholesky(np.linalg.inv(scale)) @ bartlett
         covariances = np.linalg.inv(root @ root.mT)
     else:
-        family = hz.Normal(mean, strength, 2.0, 0.6, resolution=[1, 2])
+        family = hz.Normal(mean, strength, 2.0, 0.6, resolution=[0.75, 1.5])
         covariances = stats.invgamma.ppf(uniforms[:, :2, None], 2.0, scale=0.6) * np.eye(2)
 
     def marginal(rows):

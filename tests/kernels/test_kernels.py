@@ -1,0 +1,126 @@
+import math
+
+import numpy as np
+import pymc as pm
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from hdpzoo.graph.priors import tabulate
+from hdpzoo.kernels import cache, exponentials
+from hdpzoo.kernels.cluster_counts import cluster_count_distribution
+from hdpzoo.kernels.draws import draw_log_dirichlet, draw_table_count
+from hdpzoo.kernels.group_weights import draw_scores
+from hdpzoo.kernels.hyperparameters import log_partition_prior, log_prior, update_concentration
+from hdpzoo.kernels.sticks import break_sticks
+from tests import proofs
+from tests.proofs import assert_means
+
+positive = st.floats(-12, 12).map(math.exp)
+discounts = st.sampled_from([0.0, 1e-9, 0.3, 0.9])
+
+
+@given(st.floats(-599, 0), st.floats(-700, 700).map(math.exp), positive)
+def test_inline_functions_match_the_librarys(negative, any_size, base):
+    assert exponentials.exp_of_negative(negative) == pytest.approx(
+        math.exp(negative), rel=1e-12, abs=0
+    )
+    assert exponentials.log_of_positive(any_size) == pytest.approx(math.log(any_size), rel=1e-14)
+    assert exponentials.log_half_rising(base) == pytest.approx(
+        math.log(special.poch(base, 0.5)), abs=1e-10
+    )
+
+
+@given(st.lists(st.integers(1, 20), min_size=1, max_size=6), positive, discounts)
+def test_partition_prior_matches_seating_one_by_one(sizes, concentration, discount):
+    expected = proofs.log_partition_prior(
+        np.repeat(range(len(sizes)), sizes), concentration, discount
+    )
+    assert log_partition_prior(np.array(sizes), concentration, discount) == pytest.approx(
+        expected, abs=1e-6
+    )
+
+
+@given(positive, discounts)
+def test_cluster_counts_match_enumeration(concentration, discount):
+    expected = np.zeros(6)
+    for labels in proofs.partitions(5):
+        expected[max(labels) + 1] += np.exp(
+            proofs.log_partition_prior(labels, concentration, discount)
+        )
+    assert cluster_count_distribution(5, concentration, discount, 5) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "reference"),
+    [
+        (pm.Gamma.dist(2, 3), stats.gamma(2, scale=1 / 3)),
+        (pm.Gamma.dist(1e4, 1e4), stats.gamma(1e4, scale=1e-4)),
+        (pm.Uniform.dist(0.5, 3), stats.uniform(0.5, 2.5)),
+        (pm.HalfCauchy.dist(2), stats.halfcauchy(scale=2)),
+    ],
+)
+def test_any_prior_is_tabulated_and_sampled(distribution, reference):
+    prior = tabulate("concentration", distribution, np.inf)
+    for value in reference.ppf([1e-6, 0.1, 0.5, 0.999]):
+        assert log_prior(prior, np.log(value)) == pytest.approx(
+            reference.logpdf(value) + np.log(value), abs=2e-5
+        )
+    # One customer says nothing about the concentration.
+    draws, rng = [1.0], np.random.default_rng(0)
+    for _ in range(10_000):
+        draws.append(update_concentration(draws[-1], prior, 1, 1, 0.0, rng))
+    assert_means(reference.cdf(draws)[:, None] < [0.1, 0.5, 0.9], [0.1, 0.5, 0.9])
+
+
+@pytest.mark.parametrize("discount", [0.0, 0.3])
+def test_sticks_given_one_customer_follow_the_prior(discount):
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(10_000):
+        masses = np.array([1 - discount, 1.5 + discount])
+        draw_log_dirichlet(masses, masses, rng)
+        shares.append(special.expit(break_sticks(masses, 1.5, discount, 200, rng).logits[:4]))
+    ranks = stats.beta.cdf(shares, 1 - discount, 1.5 + discount * np.arange(1, 5))
+    assert_means(np.hstack([ranks, ranks**2]), np.repeat([1 / 2, 1 / 3], 4))
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.floats(1e-3, 50), st.floats(0, 0.9))
+def test_sticks_keep_every_occupied_atom_and_all_the_mass(
+    n_occupied, n_sticks, concentration, discount
+):
+    rng = np.random.default_rng(0)
+    sticks = break_sticks(
+        np.log(rng.dirichlet(np.ones(n_occupied + 1))), concentration, discount, n_sticks, rng
+    )
+    assert sorted(sticks.atoms[sticks.atoms >= 0]) == list(range(n_occupied))
+    assert np.exp(sticks.log_weights).sum() + np.exp(sticks.log_leftover) == pytest.approx(1)
+    assert np.isfinite(sticks.logits).all()
+
+
+def test_table_counts():
+    rng = np.random.default_rng(0)
+    assert_means(
+        [draw_table_count(9, 1.5, rng) for _ in range(5000)], (1.5 / (1.5 + np.arange(9))).sum()
+    )
+
+
+def test_group_scores_are_gamma_draws_however_small_the_shape():
+    rng, scores = np.random.default_rng(0), np.empty((5000, 3))
+    for row in scores:
+        draw_scores(np.array([0.0, np.log(2), -2000.0]), np.zeros(3), 3.0, row, rng)
+    assert_means(np.exp(np.sinh(scores[:, :2])), [1, 2])
+    assert_means(np.exp(-2000 - scores[:, 2]) / 2, 1)
+
+
+def test_the_disk_cache_depends_on_imported_files():
+    stamp = break_sticks._cache._cache_file._source_stamp
+    assert cache._read(cache.PACKAGE_PARENT / "hdpzoo/kernels/draws.py")[0] in stamp
+    index = break_sticks._cache._cache_file
+    break_sticks(np.log([0.5, 0.5]), 1.0, 0.0, 2, np.random.default_rng(0))
+    assert index._load_index()
+    index._source_stamp = ("edited",)
+    try:
+        assert not index._load_index()
+    finally:
+        index._source_stamp = stamp

@@ -104,9 +104,10 @@ def speed(_folder: Path) -> None:
     for n_steps in (10_000, 100_000, 1_000_000):
         values = simulate(20, n_steps, 0)[1]
         sweep, n_states = sweep_seconds(values)
-        peer = GaussianHMM(20, "full", n_iter=1, tol=-np.inf, implementation="scaling")
-        peer.fit(values[:5000]).set_params(init_params="", n_iter=max(1_000_000 // n_steps, 2))
-        iteration = timed(partial(peer.fit, values))[1] / peer.n_iter
+        n_iter = max(1_000_000 // n_steps, 2)
+        peer = GaussianHMM(20, "full", n_iter=n_iter, tol=-np.inf, implementation="scaling")
+        peer.fit(values[:2000]).set_params(init_params="")
+        iteration = timed(partial(peer.fit, values))[1] / peer.monitor_.iter
         print(
             f"  {n_steps:>9,} steps, {n_states:.1f} states: a sweep {1e3 * sweep:.1f} ms, "
             f"an EM iteration {1e3 * iteration:.0f} ms, ratio {iteration / sweep:.1f}"

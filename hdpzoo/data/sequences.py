@@ -27,6 +27,11 @@ def first_steps(sequence: np.ndarray) -> np.ndarray:
     return np.r_[True, sequence[1:] != sequence[:-1]]
 
 
+def first_of_rows(first: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`first_steps` for some sorted rows, where each gap begins a new sequence."""
+    return first[rows] | np.r_[True, np.diff(rows) > 1]
+
+
 def read_sequences(data: Any, argument: str, n_columns: int | None = None) -> Sequences:
     """Read a vector, matrix, text or data frame, or a list of them.
 

@@ -44,10 +44,12 @@ def plot_transitions(
     """
     Fit(idata, name).require("plot_transitions", "hmm")
     matrix = transition_matrix(idata, name=name, random_seed=random_seed).to_numpy()
-    canvas = Canvas(["transitions"], plot_collection, backend, visuals, pc_kwargs, size=(0.9, 1.0))
+    canvas = Canvas(["transitions"], plot_collection, backend, visuals, pc_kwargs, size=(0.9, 0.95))
     [axes] = canvas.axes
     scale = LogNorm(PALEST, 1)
-    image = canvas.draw("matrix", axes.imshow, matrix.clip(PALEST), cmap="Blues", norm=scale)
+    image = canvas.draw(
+        "matrix", axes.imshow, matrix.clip(PALEST), cmap="Blues", norm=scale, aspect="auto"
+    )
     if image is not None:
         canvas.draw("colorbar", axes.figure.colorbar, image, ax=axes, label="Probability")
     if len(matrix) <= MAX_ANNOTATED_STATES:

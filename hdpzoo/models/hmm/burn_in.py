@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.data.sequences import first_of_rows
 from hdpzoo.models.hmm.chain import HmmChain, Problem, default_moves
 from hdpzoo.models.hmm.whole_paths import order_atoms
 
 FIRST_STEPS, GROWTH, WINDOW = 1000, 3, 100
-FIRST_SWEEPS, FEWEST_SWEEPS = 200, 15
+FIRST_SWEEPS, FEWEST_SWEEPS = 200, 10
 MAX_TRUNCATION = 400
 PILOT_STEPS = 2_000_000  # the pilot run watches as many sweeps as make this many steps
 ALLOWED_BINDING = 0.005
@@ -27,14 +28,9 @@ class Pilot(NamedTuple):
     reach: int  # the sticks that nearly always hold every occupied state
 
 
-def windows(first: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`first` for some sorted rows, where every gap begins a new sequence."""
-    return first[rows] | np.r_[True, np.diff(rows) > 1]
-
-
 def _sample(problem: Problem, order: np.ndarray, n_steps: int) -> Problem:
     rows = (np.sort(order[: n_steps // WINDOW])[:, None] * WINDOW + np.arange(WINDOW)).ravel()
-    return problem._replace(values=problem.values[rows], first=windows(problem.first, rows))
+    return problem._replace(values=problem.values[rows], first=first_of_rows(problem.first, rows))
 
 
 def burn_in(problem: Problem, n_states: int, rng: Generator) -> HmmChain:

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from hdpzoo.data.columns import Column
 from hdpzoo.data.sequences import VISIBLE
 from hdpzoo.families.components import Components
+from hdpzoo.families.multinomial import Multinomial
 from hdpzoo.kernels import components
 from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.posterior import Posterior, Steps
@@ -30,13 +31,14 @@ def simulate_futures(posterior: Posterior, past: Steps, n_steps: int, rng: Gener
     product, n_atoms = posterior.product, posterior.n_atoms
     check_output_size(posterior.n_draws, n_steps * past.values.shape[1])
     for block in product.blocks:
-        if not block.family.kernels.complete:
+        # A multinomial takes each step's total as given, so it cannot say what the next will be.
+        if isinstance(block.family, Multinomial) or not block.family.kernels.complete:
             raise ValueError(
-                f"`forecast` needs the {block.family.name} family's `complete` kernel."
+                f"`forecast` cannot draw a whole step of the {block.family.name} family."
             )
     observed = np.flatnonzero(~np.isnan(past.values).all(axis=1))
     start = observed[-MEMORY] if len(observed) > MEMORY else 0
-    recent = past.take(np.arange(start, len(past.values)))
+    recent = past.take(np.arange(start, len(past.values)))._replace(is_new=True)
 
     futures = np.full((posterior.n_draws, n_steps, past.values.shape[1]), np.nan)
     held = Components(product, futures[0].copy(), n_atoms)

@@ -23,8 +23,9 @@ from hdpzoo.models.hmm.sampler import HmmSampler, Settings
 from hdpzoo.models.hmm.timeline import store_time
 from hdpzoo.stats.truncation import check_chosen_truncation, roomy_truncation
 
-# PyMC evaluates the likelihood once before it samples, with a few arrays of this many numbers.
-MAX_STEPS_TIMES_STATES = 150_000_000
+# PyMC evaluates the likelihood before it samples, with (step, state) arrays: up to one for each
+# column, and at least three. This many numbers take 4 GB.
+MAX_LIKELIHOOD_NUMBERS = 500_000_000
 MAX_NUMBERS_PER_DRAW = 200_000
 
 
@@ -182,9 +183,10 @@ def _check_size(product: Product, n_steps: int, truncation: int) -> None:
             f"{MAX_TRUNCATION} and {MAX_NUMBERS_PER_DRAW:,}. Use a smaller `truncation`, fewer "
             "columns, or family='normal' in place of a full covariance."
         )
-    if n_steps * truncation * len(product.schema.columns) > MAX_STEPS_TIMES_STATES:
+    most_steps = MAX_LIKELIHOOD_NUMBERS // (truncation * max(len(product.schema.columns), 3))
+    if n_steps > most_steps:
         raise ValueError(
-            f"`sequences` has {n_steps:,} steps of {len(product.schema.columns)} columns, for "
-            f"{truncation} states, and their product may be at most {MAX_STEPS_TIMES_STATES:,}. "
-            "Fit part of the data, and pass the rest to `membership` or `log_density`."
+            f"`sequences` has {n_steps:,} steps, and with these columns and room for {truncation} "
+            f"states the limit is {most_steps:,}. Fit part of the data, and pass the rest to "
+            "`membership` or `log_density`."
         )

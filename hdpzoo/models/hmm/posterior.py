@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hdpzoo.data.sequences import first_steps
+from hdpzoo.data.sequences import first_of_rows, first_steps
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.kernels import components
@@ -16,6 +16,9 @@ from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.stats.fit import Fit
 
+# Fresh atoms with fewer expected visits than this in the training data are left out of its passes.
+FEWEST_VISITS = 1e-3
+
 
 class Steps(NamedTuple):
     """Checked sequences, end to end."""
@@ -23,11 +26,11 @@ class Steps(NamedTuple):
     values: np.ndarray  # (step, column)
     sequence: np.ndarray  # each step's sequence
     time: pd.Index | None = None
-    is_new: bool = False  # whether the model was fitted to other steps
+    is_new: bool = False  # whether the steps, or what follows them, may visit unseen states
 
     def take(self, rows: np.ndarray) -> "Steps":
         """Some sorted rows. Each gap between them begins a new sequence."""
-        first = first_steps(self.sequence[rows]) | np.r_[True, np.diff(rows) > 1]
+        first = first_of_rows(first_steps(self.sequence), rows)
         time = None if self.time is None else self.time[rows]
         return Steps(self.values[rows], np.cumsum(first) - 1, time, self.is_new)
 
@@ -69,7 +72,7 @@ def _load(
 
 
 class Posterior:
-    """The atoms of each draw, heaviest first, with the leftover mass last."""
+    """The atoms of each draw, busiest first, with the leftover mass last."""
 
     def __init__(self, fit: Fit) -> None:
         self.product = Product.from_json(fit.spec["product"])
@@ -80,14 +83,24 @@ class Posterior:
         names = [block.names[p] for block in self.product.blocks for p in block.layout.parameters]
         self._parameters = {name: fit.flat(name) for name in names}
         self._hyperparameters = {name: fit.flat(name) for name in self.product.learned}
-        rank = self._weights.copy()
         # Under another sampler the model is truncated, and its last atom is like any other.
         self._has_leftover = fit.has("state_exits", "sample_stats")
+        self._order = np.argsort(-self._weights, axis=1, kind="stable")
+        self._n_reached = np.full(self.n_draws, self.n_atoms)
         if self._has_leftover:
-            rank[np.arange(self.n_draws), fit.remainder()] = -1.0
             self._exits = fit.flat("state_exits")
             self._alpha, self._rho = fit.flat("group_concentration"), fit.flat("stickiness")
-        self._order = np.argsort(-rank, axis=1, kind="stable")
+            self._order, self._n_reached = self._rank(fit)
+
+    def _rank(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """Order each draw's atoms by expected visits, and count those that its steps reach."""
+        exits = np.nan_to_num(self._exits).astype(self._transitions.dtype)
+        visits = (exits[:, None] @ self._transitions)[:, 0] + ~np.isnan(self._exits)
+        visits = visits + first_steps(fit.constant("sequence")).sum() * self._weights
+        is_last = np.arange(self.n_atoms) == fit.remainder()[:, None]
+        order = np.lexsort((-visits, is_last))
+        is_reached = np.take_along_axis(visits, order, 1) > FEWEST_VISITS
+        return order, self.n_atoms - is_reached[:, ::-1].argmax(axis=1)
 
     def weights(self, draw: int) -> np.ndarray:
         return self._weights[draw, self._order[draw]]
@@ -124,13 +137,15 @@ class Posterior:
         """Run the forward pass under each of `draws`."""
         held = Components(self.product, steps.values, self.n_atoms)
         views, first = held.variables(self.n_atoms), first_steps(steps.sequence)
-        table = np.zeros((len(first), padded(self.n_atoms)))
+        memory = np.zeros(len(first) * padded(self.n_atoms))
         totals, log_peaks = np.empty((2, len(first)))
         is_open = steps.is_new and self._has_leftover
         for draw in draws:
             self.install(draw, views)
-            _load(held.blocks, self.n_atoms, is_open, table, log_peaks)
+            n_atoms = self.n_atoms if steps.is_new else self._n_reached[draw]
+            table = memory[: len(first) * padded(n_atoms)].reshape(len(first), -1)
+            _load(held.blocks, n_atoms, is_open, table, log_peaks)
             transitions = self._predictive_transitions(draw) if is_open else self.transitions(draw)
-            dynamics = messages.make_dynamics(self.weights(draw), transitions, self.n_atoms)
+            dynamics = messages.make_dynamics(self.weights(draw), transitions, n_atoms)
             messages.filter_forward(table, first, dynamics, dynamics.initial, totals)
             yield Filtered(table, first, dynamics, totals, log_peaks)

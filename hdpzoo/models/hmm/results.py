@@ -12,6 +12,7 @@ from hdpzoo.data.sequences import first_steps, read_sequences
 from hdpzoo.kernels.partitions import contingency
 from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.evidence import average_predictions
+from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.models.hmm.posterior import Posterior, Steps
 from hdpzoo.models.hmm.sampler import check_sequence
 from hdpzoo.models.hmm.timeline import full_index, restore_time, step_labels
@@ -128,7 +129,9 @@ class Results(Clustering):
         members = members * (sizes / members.sum(axis=0))
         for one in self.posterior.filter(self.steps.take(rows), draws):
             one.smooth()
-            yield (one.table.T @ members)[: self.posterior.n_atoms]
+            overlap = np.zeros((padded(self.posterior.n_atoms), len(sizes)))
+            overlap[: one.table.shape[1]] = one.table.T @ members
+            yield overlap[: self.posterior.n_atoms]
 
     def membership(self, new: Any, groups: Any) -> xr.DataArray:
         steps, sizes = self.read(new, groups), np.bincount(self.states)
@@ -138,7 +141,8 @@ class Results(Clustering):
         passes = self.posterior.filter(steps, draws)
         for one, overlap in zip(passes, self.overlaps(draws), strict=True):
             one.smooth()
-            totals += one.table[:, : len(overlap)] @ shares(overlap)
+            parts = shares(overlap)[: one.table.shape[1]]
+            totals += one.table[:, : len(parts)] @ parts
         totals /= totals.sum(axis=1, keepdims=True)
         coords = {
             "row": step_labels(steps.sequence, steps.time).rename("row"),

@@ -1,3 +1,4 @@
+from . import processes as processes
 from .families.base import Family as Family
 from .families.bernoulli import Bernoulli as Bernoulli
 from .families.binomial import Binomial as Binomial
@@ -35,12 +36,15 @@ from .plots.clusters import plot_clusters as plot_clusters
 from .plots.coclustering import plot_coclustering as plot_coclustering
 from .plots.conditional_density import plot_conditional_density as plot_conditional_density
 from .plots.convergence import plot_convergence as plot_convergence
+from .plots.darts import plot_darts as plot_darts
 from .plots.density import plot_density as plot_density
 from .plots.document_topics import plot_document_topics as plot_document_topics
 from .plots.forecast import plot_forecast as plot_forecast
+from .plots.group_sticks import plot_group_sticks as plot_group_sticks
 from .plots.local_fits import plot_local_fits as plot_local_fits
 from .plots.n_clusters import plot_n_clusters as plot_n_clusters
 from .plots.regression import plot_regression as plot_regression
+from .plots.restaurants import plot_restaurants as plot_restaurants
 from .plots.sharing import plot_sharing as plot_sharing
 from .plots.states import plot_states as plot_states
 from .plots.topics import plot_topics as plot_topics

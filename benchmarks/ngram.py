@@ -75,6 +75,7 @@ def load_kenlm(path):
 
     config = kenlm.Config()
     config.show_progress = False
+    config.arpa_complain = kenlm.ARPALoadComplain.NONE
     return kenlm.Model(str(path), config)
 
 
@@ -174,12 +175,23 @@ def choose_homophones(model, sentences, group):
     return right, places
 
 
+def kenlm_homophones(model, sentences, group):
+    """How often the true word outscores the group's others, one place at a time."""
+    right = 0
+    for words in map(str.split, sentences):
+        for i in (i for i, word in enumerate(words) if word in group):
+            scores = [model.score(" ".join([*words[:i], word, *words[i + 1 :]])) for word in group]
+            right += group[np.argmax(scores)] == words[i]
+    return right
+
+
 def use(options):
     """Scoring, decoding, generating and export."""
     test, path = options.test, options.scratch / "hdpzoo.arpa"
     n_tokens = sum(len(sentence.split()) + 1 for sentence in test)
     for order in (3, 5):
         model = fit(options.train, order=order)
+        peer = options.kenlm and train_kenlm(options, order)[0]
         print(f"order {order}")
         for name, lm in (("averaged", model), ("merged", model.merged())):
             lm.perplexity(test[:1])
@@ -193,6 +205,8 @@ def use(options):
             (right, places), seconds = timed(choose_homophones, model, test, group)
             share = f"{right} of {places}, {right / max(places, 1):.2%}"
             print(f"  {'/'.join(group)}: {share}, in {seconds:.2f} s")
+            if peer:
+                print(f"    KenLM: {kenlm_homophones(peer, test, group)}")
         words, seconds = timed(model.generate, max_words=10, random_seed=1)
         print(f"  generate: {len(words)} words in {seconds:.3f} s")
         if options.figure and order == 3:

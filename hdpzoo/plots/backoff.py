@@ -65,6 +65,10 @@ def plot_backoff(
     where = shares.columns[0] if shares.shape[1] > 2 else "with no context"
     axes.set_title(f"Next word {plain(where)}", loc="left")
     canvas.legend(
-        axes, title="Source (share of all words)", title_fontsize="small", alignment="left"
+        axes,
+        title="Source (share of all words)",
+        title_fontsize="small",
+        alignment="left",
+        loc="lower right",
     )
     return canvas.collection

@@ -80,18 +80,18 @@ def test_seatings_have_their_exact_frequencies(tokens, concentration, discount, 
     assert_frequencies(seen, exact)
 
 
-@pytest.mark.parametrize("discount", [0.0, 0.6])
-def test_resizing_alone_gives_the_sizes_their_exact_frequencies(discount):
+@pytest.mark.parametrize(("n_tables", "discount"), [(3, 0.0), (2, 0.6), (3, 0.8)])
+def test_resizing_alone_gives_the_sizes_their_exact_frequencies(n_tables, discount):
     harness = fixed([1] * 9 + [0], 2, [1.0], [discount])
-    harness.write({(1,): [7, 1, 1]})
+    harness.write({(1,): [10 - n_tables] + [1] * (n_tables - 1)})
     exact = {
         sizes: np.log(ways) + reference.log_probability({(1,): sizes}, 2, lambda u: 1, [discount])
         for sizes, ways in reference.shapes(9).items()
-        if len(sizes) == 3
+        if len(sizes) == n_tables
     }
     sampler, seen = harness.sampler, []
     weights = size_weights(sampler.state.franchise, 0, discount)
-    for _ in range(30_000):
+    for _ in range(120_000):
         resize_tables(sampler.state.franchise, sampler.seating, 0, weights, sampler.rng)
         seen.append(harness.read()[1,])
     assert_frequencies(seen, exact)

@@ -79,10 +79,13 @@ def density(
     return results_of(idata, name, "density", "density").density(points, groups)
 
 
-def partition(idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0) -> np.ndarray:
+def partition(
+    idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0
+) -> np.ndarray | pd.Series:
     """One integer per row: the partition of least expected variation of information.
 
-    Cluster 0 is the largest. For a hidden Markov model, there is one state per step.
+    Cluster 0 is the largest. For a hidden Markov model, there is one state per step, as a
+    Series if the steps had a time index.
 
     Parameters
     ----------

@@ -95,7 +95,7 @@ class Categorical(Dirichlet):
     Parameters
     ----------
     smoothing : float, optional
-        By default, 0.5.
+        By default, one over the largest number of levels, but from 0.02 to 0.5.
 
     Examples
     --------

@@ -85,7 +85,10 @@ class Dirichlet(Family, abstract=True):
     smoothing: float | None = None
 
     def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
-        return replace(self, smoothing=float(per_column(self, "smoothing", 0.5, 1)[0]))
+        # The prior weighs one observation in all, unless that would make its draws underflow.
+        n_levels = max(len(column.levels) for column in columns) or len(columns)
+        default = np.clip(1 / n_levels, 0.02, 0.5)
+        return replace(self, smoothing=float(per_column(self, "smoothing", default, 1)[0]))
 
     def _layout(self, sizes: np.ndarray, axis: str, **axes: Sequence[str]) -> Layout:
         return Layout(

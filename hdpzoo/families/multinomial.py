@@ -103,7 +103,7 @@ class Multinomial(Dirichlet):
     Parameters
     ----------
     smoothing : float, optional
-        By default, 0.5.
+        By default, one over the number of columns, but at least 0.02.
 
     Examples
     --------

@@ -17,7 +17,7 @@ from rich.table import Column
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.graph.binding import Binding, Point
 from hdpzoo.graph.pacing import Pace
-from hdpzoo.graph.sampler import Chain, plan_of
+from hdpzoo.graph.sampler import Chain, Sampler, plan_of
 
 
 class CRFGibbs(BlockedStep):
@@ -87,10 +87,15 @@ class CRFGibbs(BlockedStep):
             for name, dtype in {**binding.sampler.statistics, "sweeps": np.int64}.items()
         }
         self.stats_dtypes = [dtypes]
-        self.stats_dtypes_shapes = {
+        self.stats_dtypes_shapes: dict[str, Any] = {
             name: (dtype, None if dtype is object else []) for name, dtype in dtypes.items()
         }
         self.default_tune_steps = max(binding.sampler.tune for binding in self._bindings)
+
+    @property
+    def samplers(self) -> list[Sampler]:
+        """The sampler of each model that this step draws."""
+        return [binding.sampler for binding in self._bindings]
 
     @staticmethod
     def competence(var: TensorVariable, has_grad: bool) -> Competence:
@@ -122,7 +127,7 @@ class CRFGibbs(BlockedStep):
             for name, value in (statistics | {"sweeps": pace.sweeps}).items():
                 recorded[binding.full(name)] = value
             if self.tune:
-                scalars = [value for value in updates.values() if value.ndim == 0]
+                scalars = [float(value) for value in updates.values() if value.ndim == 0]
                 pace.observe([*scalars, *(statistics[name] for name in binding.sampler.watched)])
         return point, [recorded]
 

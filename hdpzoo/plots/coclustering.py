@@ -47,8 +47,9 @@ def plot_coclustering(
     >>> figure = hz.plot_coclustering(idata)
     """
     results = results_of(idata, name, "plot_coclustering", "partition", random_seed)
-    rows = np.argsort(results.partition, kind="stable")[spread(results.n_rows, MAX_ROWS)]
-    partition, together = results.partition[rows], coclustering(results.labels[rows])
+    partition = np.asarray(results.partition)
+    rows = np.argsort(partition, kind="stable")[spread(results.n_rows, MAX_ROWS)]
+    partition, together = partition[rows], coclustering(results.labels[rows])
     # Within its cluster, a row goes towards the side on which it has most of its other company.
     order = np.lexsort((together @ partition / together.sum(axis=1), partition))
 

@@ -63,7 +63,7 @@ def plot_density(
     if columns is None and not is_joint:
         shown = shown[: 1 if known else MAX_PANELS]
     views = [shown] if is_joint else [[axis] for axis in shown]
-    labels = known[:MAX_PANELS] or [None]
+    labels: list[Any] = [*known[:MAX_PANELS]] or [None]
     if groups is not None:
         results.check_groups()
         labels = list(groups) if np.ndim(groups) else [groups]

@@ -25,8 +25,8 @@ def plot_n_clusters(
 ) -> PlotCollection:
     """Plot the posterior of the number of occupied clusters, beside its prior for a mixture.
 
-    The prior averages over those of the learned hyperparameters. If an enclosing model owns one, the
-    prior is drawn only when `idata` has a `prior` group.
+    The prior averages over those of the learned hyperparameters. If an enclosing model owns one,
+    the prior is drawn only when `idata` has a `prior` group.
 
     Parameters
     ----------

@@ -57,7 +57,8 @@ def plot_sharing(
     canvas.heatmap(axes, weights, "Weight in the group", aspect="auto", interpolation="nearest")
     step = 1 + weights.shape[1] // 25
     axes.set_xticks(range(weights.shape[1])[::step], [*map(str, table.columns[::step])])
-    axes.set_yticks(*((range(len(table)), [*map(plain, table.index)]) if is_named else ([],)))
+    names = [*map(plain, table.index)] if is_named else []
+    axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Cluster", ylabel="Group" if is_named else f"{len(table):,} groups")
     if is_named and weights.shape[1] <= MAX_ANNOTATED_CLUSTERS:
         for (row, k), weight in np.ndenumerate(weights):

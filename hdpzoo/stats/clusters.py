@@ -53,7 +53,7 @@ class Clustering(ABC):
         table = {"size": np.bincount(self.partition)}
         for name, mean in self.relabel().mean(SAMPLE_DIMS).items():
             axes = [mean[dim].values for dim in mean.dims[1:]]
-            is_symmetric = len(axes) == 2 and np.array_equal(*axes)
+            is_symmetric = len(axes) == 2 and np.array_equal(axes[0], axes[1])
             for index in np.ndindex(mean.shape[1:]):
                 if mean.dims[0] == "cluster" and not (is_symmetric and index[0] > index[1]):
                     labels = ", ".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))

@@ -103,7 +103,7 @@ class Fit:
         """The labels of the chains and of the draws."""
         if "posterior" not in self.idata.children:
             raise ValueError("This DataTree has no `posterior` group. Run pm.sample() first.")
-        posterior = self.idata["posterior"]
+        posterior = self.idata["posterior"].dataset
         coords = {dim: np.atleast_1d(posterior[dim].values) for dim in SAMPLE_DIMS}
         if not all(labels.size for labels in coords.values()):
             raise ValueError("The `posterior` group holds no draws.")

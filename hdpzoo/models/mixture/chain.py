@@ -48,7 +48,7 @@ def default_moves(problem: Problem, n_clusters: int) -> Moves:
     return Moves(
         collapsed_rows=collapsed_rows,
         split_merges=1 + n_clusters // 3,
-        tables=1 + n_rows // 200,
+        tables=2 + n_rows // 1000,
         conditional_every=1 if needs_atoms or collapsed_rows < n_rows else 50,
         conditional=True,
     )
@@ -103,9 +103,8 @@ class MixtureChain:
                 table_counts=np.zeros(n_slots, np.int64),
             )
         second = "discount" if problem.groups is None else "group_concentration"
-        self._priors = tuple(
-            problem.hyperparameters[name].prior for name in ("concentration", second)
-        )
+        known = problem.hyperparameters
+        self._priors = known["concentration"].prior, known[second].prior
         components.tally(self.components.blocks, self.n_clusters + 1, labels)
 
     @classmethod

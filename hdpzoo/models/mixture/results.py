@@ -220,7 +220,7 @@ class Results(Clustering):
         total = np.zeros(most + 1)
         for concentration, other in zip(*settings, strict=True):
             if self.posterior.groups:
-                sizes = np.bincount(self.codes)
+                sizes = np.bincount(self.codes).tolist()
                 n_tables = sum(draw_table_count(size, other, self.rng) for size in sizes)
                 total += cluster_count_distribution(n_tables, concentration, 0.0, most)
             else:

@@ -126,7 +126,7 @@ def test_mixed_columns_with_missing_cells():
         "colour": (
             table["colour"].map({"red": 0, "blue": 1, "green": 2}),
             exact.categorical_predictive,
-            (3, 0.5),
+            (3, 1 / 3),
         ),
     }
 

@@ -1,0 +1,129 @@
+"""What every model must do."""
+
+import _thread
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+
+import hdpzoo as hz
+from tests.fits import sample
+from tests.models.zoo import MODELS, numbers
+
+pytestmark = pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning")
+every_model = pytest.mark.parametrize("model", MODELS)
+SHORT = {"draws": 40, "tune": 20}
+
+
+def build(model, **options):
+    return MODELS[model].factory(MODELS[model].data, **options)
+
+
+@cache
+def fitted(model):
+    return sample(build(model), **SHORT)
+
+
+@every_model
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_a_seed_fixes_the_draws_on_any_number_of_cores(model, context):
+    serial, parallel = fitted(model), sample(build(model), **SHORT, cores=2, mp_ctx=context)
+    for group in ("posterior", "sample_stats"):
+        xr.testing.assert_equal(serial[group].to_dataset(), parallel[group].to_dataset())
+    assert not np.array_equal(*serial.sample_stats["partition_logp"])
+
+
+@every_model
+def test_a_number_stays_that_number(model):
+    idata = sample(build(model, concentration=1.5), **SHORT)
+    assert (idata.constant_data["concentration"] == 1.5).all()
+    assert not any(row.startswith("concentration") for row in hz.summary(idata).index)
+
+
+@every_model
+def test_a_distribution_is_the_prior(model):
+    idata = sample(build(model, concentration=pm.Uniform.dist(2, 3)), **SHORT)
+    draws = idata.posterior["concentration"]
+    assert 2 < draws.min() < 2.3 < 2.7 < draws.max() < 3
+
+
+def test_results_are_the_same_in_a_new_process(tmp_path):
+    for model in MODELS:
+        fitted(model).to_netcdf(tmp_path / f"{model}.nc")
+    script = """
+import sys, numpy, xarray
+from tests.models.zoo import MODELS, numbers
+for model in MODELS:
+    path = f"{sys.argv[1]}/{model}"
+    numpy.save(path, numbers(model, xarray.open_datatree(f"{path}.nc")))
+"""
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script, tmp_path], cwd=root, check=True)
+    for model in MODELS:
+        np.testing.assert_array_equal(
+            np.load(tmp_path / f"{model}.npy"), numbers(model, fitted(model))
+        )
+
+
+@every_model
+def test_a_very_short_run(model):
+    assert np.isfinite(numbers(model, sample(build(model), draws=5, tune=0, chains=1))).all()
+
+
+@every_model
+@pytest.mark.parametrize("part", [{"chain": [1]}, {"chain": 0}, {"draw": slice(20, None)}], ids=str)
+def test_part_of_a_run(model, part):
+    assert np.isfinite(numbers(model, fitted(model).sel(part))).all()
+
+
+@every_model
+def test_an_interrupted_run_keeps_its_draws(model):
+    def interrupt(trace, draw):
+        if draw.draw_idx == 150:
+            _thread.interrupt_main()
+
+    idata = sample(build(model), draws=300, tune=20, chains=1, callback=interrupt)
+    assert idata.posterior.sizes["draw"] == 131
+    assert np.isfinite(numbers(model, idata)).all()
+
+
+@every_model
+def test_two_named_models_in_one_parent(model):
+    with pm.Model() as parent:
+        build(model, name="one")
+        build(model, name="two", concentration=2.0)
+    idata = sample(parent, **SHORT)
+    assert {"one::n_clusters", "two::n_clusters"} < set(idata.sample_stats)
+    assert "one::concentration" in idata.posterior
+    assert all(np.isfinite(numbers(model, idata, name=name)).all() for name in ("one", "two"))
+    with pytest.raises(ValueError, match=r"name=.*'one', 'two'"):
+        hz.summary(idata)
+
+
+@every_model
+def test_bad_arguments_are_refused_at_the_factory(model):
+    entry = MODELS[model]
+    for value in (-1, np.inf, np.nan, "large", pm.Normal.dist()):
+        with pytest.raises(ValueError, match="`concentration`"):
+            build(model, concentration=value)
+    with pytest.raises(ValueError, match=r"`(data|documents|sentences|sequences)`"):
+        entry.factory(entry.data[:0])
+    if model in ("dp_mixture", "hdp_ngram"):
+        with pytest.raises(ValueError, match="`discount`"):
+            build(model, discount=1)
+    if entry.score:
+        with pytest.raises(ValueError, match=r"'a'.*inf"):
+            entry.factory(entry.data.assign(a=np.inf))
+
+
+@pytest.mark.parametrize("model", [model for model, entry in MODELS.items() if entry.score])
+def test_new_columns_are_matched_by_name(model):
+    score, data, idata = MODELS[model].score, MODELS[model].data, fitted(model)
+    np.testing.assert_array_equal(score(idata, data[["b", "a"]]), score(idata, data))
+    with pytest.raises(ValueError, match="'a'"):
+        score(idata, data[["b"]])

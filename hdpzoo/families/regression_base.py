@@ -1,0 +1,132 @@
+"""What the families of a response have in common.
+
+A response's columns are the response, an offset, then the terms of the design. The kernels see them
+standardised. A cluster's coefficients are drawn around a shared `coefficient_mean`, with a
+`coefficient_strength` each. Both are learned, unless `strength` is given: the mean is then zero.
+"""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from hdpzoo.data.columns import Column
+from hdpzoo.families.base import Family, Layout, Scope
+from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA
+
+RESPONSE, OFFSET, TERMS = range(3)  # the columns
+# The first rows of the prior, which has a column for each coefficient. Each family adds its own.
+MEAN, STRENGTH, MEAN_PRECISION, STRENGTH_MEDIAN, OWN = range(5)
+
+COEFFICIENTS = "scaled_coefficients"
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Response(Family, abstract=True):
+    """A generalised linear model of one cluster's response."""
+
+    center: np.ndarray  # of each column
+    spread: np.ndarray
+    n_predictors: int = 1  # linear predictors per row
+    strength: float | None = None
+
+    kinds = ("number", "boolean", "category")
+    mean_spread: ClassVar[float]  # the prior standard deviation of `coefficient_mean`
+    strength_median: ClassVar[float]
+
+    @staticmethod
+    def scaling(values: np.ndarray, has_intercept: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's centre and spread. Without an intercept, a shift would change the model."""
+        is_constant = np.ptp(values, axis=0) == 0
+        center = np.where(is_constant, values[0], values.mean(axis=0)) * has_intercept
+        center[OFFSET] = center[TERMS] = 0.0
+        size = np.abs(values - center).max(axis=0)
+        spread = size * np.sqrt(np.mean(((values - center) / np.where(size, size, 1)) ** 2, axis=0))
+        spread = np.where(size, spread, np.maximum(np.abs(center), 1.0))
+        spread[OFFSET] = 1.0
+        return center, spread
+
+    def standardise(self, values: Any) -> Any:
+        """(row, column) values as the kernels see them. They may be symbolic."""
+        return (values - self.center) / self.spread
+
+    def in_data_units(self, scaled: Any) -> Any:
+        """The (..., predictor, term) coefficients, from the (..., coefficient) scaled ones."""
+        center, spread = self.center[TERMS:], self.spread[TERMS:]
+        first = np.arange(len(center)) == 0
+        shape = (*tuple(scaled.shape)[:-1], self.n_predictors, len(center))
+        slopes = scaled.reshape(shape) * (self.spread[RESPONSE] / spread)
+        shift = self.center[RESPONSE] - self.center[OFFSET]
+        return slopes + first * (shift - (slopes * center).sum(axis=-1, keepdims=True))
+
+    def predictors(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+        """The (atom, predictor, row) linear predictors of standardised rows."""
+        products = scaled.reshape(-1, rows.shape[1] - TERMS) @ rows[:, TERMS:].T
+        return (products + rows[:, OFFSET]).reshape(len(scaled), self.n_predictors, len(rows))
+
+    def prior_variance(self, atom: np.ndarray) -> float:
+        """That of an atom's coefficients, at a strength of one."""
+        return 1.0
+
+    @abstractmethod
+    def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+        """The (atom, row) expected responses in the data's units, or (atom, class, row) shares."""
+
+    @abstractmethod
+    def global_fit(self, rows: np.ndarray) -> np.ndarray:
+        """The scaled coefficients of one model for all rows, under next to no prior."""
+
+    def _layout(
+        self,
+        columns: Sequence[Column],
+        own: Sequence[float],
+        sizes: tuple[int, int],
+        parameters: Mapping[str, tuple[str, ...]],
+        learned: Mapping[str, Any],
+        latent: bool = False,
+    ) -> Layout:
+        """The layout, given the family's own part of it and its (statistics, cached) `sizes`."""
+        if not np.shape(self.center) == np.shape(self.spread) == (len(columns),) or (
+            len(columns) <= TERMS or self.n_predictors < 1
+        ):
+            raise ValueError("The stored response does not match its columns.")
+        labels = [column.name for column in columns[TERMS:]]
+        if self.n_predictors > 1:
+            labels = [f"{i + 1}: {label}" for i in range(self.n_predictors) for label in labels]
+        shared = [0.0, self.strength, 0.0, 0.0]
+        if self.strength is None:
+            shared = [0.0, self.strength_median, self.mean_spread**-2, self.strength_median]
+            learned = {
+                "coefficient_mean": (MEAN, ("coefficient",)),
+                "coefficient_strength": (STRENGTH, ("coefficient",)),
+                **learned,
+            }
+        return Layout(
+            prior=np.outer(np.array([*shared, *own], dtype=float), np.ones(len(labels))),
+            n_statistics=sizes[0],
+            n_cached=sizes[1],
+            parameters={COEFFICIENTS: ("coefficient",), **parameters},
+            axes={"coefficient": labels},
+            learned=learned,
+            latent=latent,
+        )
+
+    def _coefficients(self, scope: Scope, variance: Any) -> TensorVariable:
+        """Add the coefficients, whose prior variance is `variance` over their strength."""
+        mean, strength = 0.0, np.float64(self.strength or 1)
+        if self.strength is None:
+            dims = scope.dims("coefficient")
+            mean = pm.Normal(scope.name("coefficient_mean"), 0.0, self.mean_spread, dims=dims)
+            strength = log_normal(scope, "coefficient_strength", self.strength_median, dims)
+        dims = scope.dims("component", "coefficient")
+        return pm.Normal(scope.name(COEFFICIENTS), mean, (variance / strength) ** 0.5, dims=dims)
+
+
+def log_normal(scope: Scope, name: str, median: float, dims: Any = None) -> TensorVariable:
+    """Add a scale under the prior that `update_scale` assumes."""
+    return pm.LogNormal(scope.name(name), np.log(median), SCALE_PRIOR_SIGMA, dims=dims)

@@ -1,0 +1,123 @@
+"""A regression's data and likelihood, as PyMC variables."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from hdpzoo.families.graph import ProductGraph
+from hdpzoo.families.regression_base import RESPONSE
+from hdpzoo.families.regression_held import CategoricalResponse
+from hdpzoo.families.regression_normal import NormalResponse
+from hdpzoo.graph.builder import Builder
+from hdpzoo.graph.distributions import Graph, custom
+from hdpzoo.models.regression.reader import Arrays, response_of
+from hdpzoo.models.regression.sampler import EVIDENCE
+
+AXES = {"inputs": "input", "covariates": "covariate", "design": "term"}
+
+
+def add_data(
+    builder: Builder, arrays: Arrays, labels: dict[str, list[str]]
+) -> dict[str, TensorVariable]:
+    """Add the data variables. `labels` has the columns' names of those that are matrices."""
+    data = {}
+    for name, values in arrays.items():
+        columns = [builder.dim(AXES[name], labels[name])] if name in AXES else []
+        data[name] = builder.constant(name, values.copy(), [builder.dim("row"), *columns])
+    return data
+
+
+def add_likelihood(
+    builder: Builder,
+    components: ProductGraph,
+    data: dict[str, TensorVariable],
+    weights: TensorVariable | None,
+) -> TensorVariable:
+    """Add the coefficients in the data's units, and `y`: the response given the covariates.
+
+    `weights` is (1, component) or (group, component). Without it there is one global model.
+    """
+    family, design = response_of(components.product), data["design"]
+    zeros = pt.zeros((design.shape[0], 1), dtype="float64")
+    offset = pt.log(data["exposure"])[:, None] if "exposure" in data else zeros
+    rows = family.standardise(pt.concatenate([zeros, offset, design], axis=1))
+    covariates, last = data.get("covariates", design), components.product.blocks[-1]
+    *_, (_, scope, _, atoms) = components._parts(covariates, components.parameters)
+    _add_readable(builder, components, atoms, weights is not None)
+
+    def log_gates(weights: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
+        """The (row, component) log of each weight times its density at the covariates."""
+        total = zeros + pt.log(weights[data["group_index"]] if "group_index" in data else weights)
+        for block, own_scope, values, own in components._parts(covariates, parameters):
+            if block is not last:
+                total += block.family.logp(own_scope._replace(is_complete=True), values, *own)
+        return total
+
+    gates, unused = zeros, []
+    if weights is not None:
+        gates = log_gates(weights, *components.parameters)
+        unused = [_add_covariate_term(log_gates, weights, *components.parameters)]
+    center, spread = family.center[RESPONSE], family.spread[RESPONSE]
+
+    def logp(value: TensorVariable, rows: TensorVariable, gates: TensorVariable, *rest: Any) -> Any:
+        values = rows[:, RESPONSE].set((value - center) / spread)
+        joint = gates + family.logp(scope, values, *rest[: len(atoms)])
+        return pt.logsumexp(joint, axis=1) - pt.logsumexp(gates, axis=1) - np.log(spread)
+
+    def draw(rows: TensorVariable, gates: TensorVariable, *rest: Any) -> TensorVariable:
+        labels = pm.Categorical.dist(logit_p=gates)
+        drawn = family.random(scope, rows, *(atom[labels] for atom in rest[: len(atoms)]))
+        return (center + spread * drawn[:, RESPONSE]).astype(data["response"].dtype)
+
+    return custom(
+        "y",
+        rows,
+        gates,
+        *atoms,
+        *unused,
+        label="Regression",
+        draw=draw,
+        logp=logp,
+        observed=data["response"],
+        dims=builder.dim("row"),
+    )
+
+
+def _add_covariate_term(log_gates: Graph, *parameters: TensorVariable) -> TensorVariable:
+    """Put the covariates' log density into the model's, through an idle standard normal.
+
+    As an observed variable it would enter `log_likelihood` and spoil LOO. As a potential, or with
+    the data among its parameters, it would make PyMC warn wrongly about every prediction.
+    """
+
+    def logp(value: TensorVariable, *given: TensorVariable) -> TensorVariable:
+        return pt.logsumexp(log_gates(*given), axis=1).sum() - (value**2 + np.log(2 * np.pi)) / 2
+
+    return custom(
+        EVIDENCE,
+        *parameters,
+        label="CovariateTerm",
+        draw=lambda *_: pm.Normal.dist(),
+        logp=logp,
+        start=lambda *_: pt.zeros((), dtype="float64"),
+    )
+
+
+def _add_readable(
+    builder: Builder, components: ProductGraph, atoms: list[TensorVariable], is_local: bool
+) -> None:
+    """Add `coefficients` and `noise`, in the data's units."""
+    family, columns = response_of(components.product), components.product.blocks[-1].columns
+    leading = [builder.dim("component")] if is_local else []
+    scaled = [atom if is_local else atom[0] for atom in atoms]
+    coefficients = family.in_data_units(scaled[0])
+    if type(family) is CategoricalResponse:
+        dims = [*leading, builder.dim("class", columns[RESPONSE].levels[1:]), builder.dim("term")]
+    else:
+        coefficients, dims = coefficients[..., 0, :], [*leading, builder.dim("term")]
+    pm.Deterministic("coefficients", coefficients, dims=dims)
+    if isinstance(family, NormalResponse) and not family.variance:
+        pm.Deterministic("noise", scaled[1] * family.spread[RESPONSE], dims=leading or None)

@@ -1,0 +1,215 @@
+"""The factories of the regression models."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from hdpzoo.data.columns import Column
+from hdpzoo.data.formula import Formula
+from hdpzoo.data.groups import Groups, read_groups
+from hdpzoo.data.table import read_frame
+from hdpzoo.families.graph import ProductGraph
+from hdpzoo.families.product import Product
+from hdpzoo.graph.builder import Builder, HyperparameterLike
+from hdpzoo.models.mixture.graph import add_measure
+from hdpzoo.models.regression import priors
+from hdpzoo.models.regression.graph import add_data, add_likelihood
+from hdpzoo.models.regression.reader import Arrays, Reader, build_table, response_columns
+from hdpzoo.models.regression.sampler import LinearSampler, RegressionSampler
+
+
+def dp_glm(
+    formula: str,
+    data: Any,
+    *,
+    response: str | None = None,
+    groups: str | None = None,
+    exposure: str | None = None,
+    concentration: HyperparameterLike = None,
+    group_concentration: HyperparameterLike = None,
+    truncation: int | None = None,
+    precisions: Mapping[str, float] | None = None,
+    name: str = "",
+) -> pm.Model:
+    """A Dirichlet-process mixture of generalised linear models, each local in the covariates.
+
+    Parameters
+    ----------
+    formula : str
+        In formulaic's syntax, such as "y ~ log(x) * group". It says what is linear in a cluster.
+    data : data frame
+        A missing cell in a column that the model uses is refused.
+    response : {"normal", "bernoulli", "poisson", "categorical"}, optional
+        By default, Bernoulli for booleans and 0/1 columns, categorical for text, and otherwise
+        normal.
+    groups : str, optional
+        A column of labels. The groups share the local models, and each has its own weights on them.
+    exposure : str, optional
+        A column by which a Poisson response's rate is multiplied.
+    concentration, group_concentration : number, distribution or variable, optional
+        As in `hdp_mixture`. By default they are learned, the first under a LogNormal(0, 1.5) prior.
+    truncation : int, optional
+        How many components a draw stores. By default a short pilot run chooses it.
+    precisions : dict, optional
+        Fixes the prior, in the data's own units: the precision of the "noise" of a normal response,
+        of each "coefficient" and of each cluster's "center" about zero, and of each "covariate"
+        about that centre. By default the prior is learned from the data.
+    name : str
+        A prefix for the model's variables, dims and statistics.
+
+    Returns
+    -------
+    pm.Model
+        With `weights`, each component's `coefficients` and `noise`, the covariates' `mu` and
+        `sigma`, and the observed variable `y`.
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> data = {"x": [0.1, 0.9, 2.2, 2.8, 4.1, 5.0], "y": [0.2, 1.1, 2.0, 2.1, 0.8, 0.1]}
+    >>> with hz.dp_glm("y ~ x", data):
+    ...     idata = pm.sample(quiet=True)
+    >>> hz.predict(idata, {"x": [1.0, 4.0]}).shape
+    (2,)
+    """
+    if response is not None and response not in priors.RESPONSES:
+        raise ValueError(f"`response` must be one of {priors.RESPONSES}; got {response!r}.")
+    if exposure is not None and response != "poisson":
+        raise ValueError("`exposure` needs response='poisson'.")
+    if group_concentration is not None and groups is None:
+        raise ValueError("`group_concentration` needs `groups`.")
+    task = _prepare(formula, data, response, groups, exposure, precisions, is_local=True)
+    with Builder(name) as builder:
+        variables = add_data(builder, task.arrays, task.labels)
+        measure = add_measure(
+            builder,
+            task.product,
+            task.values,
+            task.groups,
+            pm.LogNormal.dist(0.0, 1.5) if concentration is None else concentration,
+            group_concentration,
+            truncation,
+        )
+        weights = measure.weights
+        if task.groups:
+            # The row after the groups' is for any that `pm.set_data` brings in later.
+            model = builder.model
+            weights = pt.concatenate([model["group_weights"], model["weights"][None]])
+            variables["group_index"] = model["group_index"]
+        observed = add_likelihood(builder, measure.components, variables, weights)
+    sampler = partial(RegressionSampler, measure.settings, task.spec["table"])
+    return builder.finish(measure.spec | task.spec, observed, sampler)
+
+
+def bayesian_linear(
+    formula: str, data: Any, *, precisions: Mapping[str, float] | None = None, name: str = ""
+) -> pm.Model:
+    """One conjugate linear regression: the baseline for `dp_glm`, with the same results.
+
+    Parameters
+    ----------
+    formula, data, name
+        As in `dp_glm`.
+    precisions : dict, optional
+        The precision of the "noise", and of each "coefficient" about zero, in the data's own units.
+        By default the noise is learned, and the prior is weak and scaled to the data.
+
+    Returns
+    -------
+    pm.Model
+        With `coefficients`, `noise` unless it is fixed, and the observed variable `y`. Its draws
+        are independent.
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> data = {"x": [0.0, 1.0, 2.0, 3.0, 4.0, 5.0], "y": [1.1, 2.9, 5.0, 7.1, 8.9, 11.0]}
+    >>> with hz.bayesian_linear("y ~ x", data):
+    ...     idata = pm.sample(quiet=True)
+    >>> idata.posterior["coefficients"].mean(["chain", "draw"]).round().values
+    array([1., 2.])
+    """
+    task = _prepare(formula, data, "normal", None, None, precisions, is_local=False)
+    with Builder(name) as builder:
+        variables = add_data(builder, task.arrays, task.labels)
+        builder.constant("weights", np.ones(1), [builder.dim("component", [0])])
+        observed = add_likelihood(builder, ProductGraph(builder, task.product), variables, None)
+    spec = {
+        "product": task.product.to_json(),
+        "groups": None,
+        "label_free": ["n_clusters", "coefficients", "noise"],
+    }
+    sampler = partial(LinearSampler, task.product, task.spec["table"])
+    return builder.finish(spec | task.spec, observed, sampler)
+
+
+class _Task(NamedTuple):
+    """Checked data, and the families for them."""
+
+    arrays: Arrays
+    labels: dict[str, list[str]]  # of the columns of the arrays
+    product: Product
+    values: np.ndarray
+    groups: Groups | None
+    spec: dict[str, Any]
+
+
+def _prepare(
+    text: str,
+    data: Any,
+    response: str | None,
+    groups: str | None,
+    exposure: str | None,
+    precisions: Any,
+    is_local: bool,
+) -> _Task:
+    frame = read_frame(data)
+    for argument, column in (("groups", groups), ("exposure", exposure)):
+        if column is not None and not (isinstance(column, str) and column in frame.cells):
+            raise ValueError(
+                f"`{argument}` must name one of the columns {list(frame.cells)[:20]}; "
+                f"got {column!r:.80}."
+            )
+    reserved = [column for column in (groups, exposure) if column]
+    formula = Formula.fit(text, frame, reserved, classes=response == "categorical")
+    arrays = Reader(formula, exposure, groups, []).read(frame, "data", with_response=True)
+    n_rows = len(arrays["design"])
+    response = priors.choose_response(response, formula.response_column, arrays["response"])
+    needed = priors.PRECISIONS[response != "normal" : 4 if is_local else 2]
+    fixed = priors.read_precisions(precisions, needed)
+
+    inputs = arrays.get("inputs", np.empty((n_rows, 0)))
+    terms = formula.design(inputs[:1], "data")[1]
+    covariates = formula.covariates(inputs[:1], "data")[1]
+    labels = {
+        "inputs": formula.inputs.names,
+        "covariates": [column.name for column in covariates],
+        "design": terms,
+    }
+    if not is_local:
+        covariates = []
+        arrays.pop("covariates", None)
+    columns = [formula.response_column, *(Column(t, "number") for t in ("(offset)", *terms))]
+    product = priors.join(
+        covariates,
+        priors.covariate_families(covariates, arrays.get("covariates", inputs), fixed),
+        columns,
+        priors.response_family(response, columns, response_columns(arrays), fixed, is_local),
+    )
+    values = build_table(product, arrays, "data")
+    if response != "normal":
+        arrays["response"] = arrays["response"].astype(np.int64)
+    spec = {
+        "kind": "regression",
+        "is_local": is_local,
+        "formula": formula.to_json(),
+        "exposure": exposure,
+        "group_column": groups,
+        "table": [name for name in arrays if name != "inputs"],
+    }
+    checked = read_groups(frame.cells[groups], None, n_rows) if groups else None
+    return _Task(arrays, labels, product, values, checked, spec)

@@ -1,0 +1,109 @@
+"""From a user's table to a regression's data variables, and from those to the families' table."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdpzoo.data.columns import Column
+from hdpzoo.data.formula import Formula, read_complete
+from hdpzoo.data.groups import match_groups
+from hdpzoo.data.table import Frame, Schema
+from hdpzoo.families.product import Product
+from hdpzoo.families.regression_base import RESPONSE, Response
+
+type Arrays = dict[str, np.ndarray]
+
+
+class Reader(NamedTuple):
+    """How a fitted regression reads a table."""
+
+    formula: Formula
+    exposure: str | None
+    group_column: str | None
+    groups: list[str]
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any]) -> "Reader":
+        formula = Formula.from_json(spec["formula"])
+        return cls(formula, spec["exposure"], spec["group_column"], spec["groups"] or [])
+
+    def from_inputs(self, inputs: np.ndarray, argument: str) -> Arrays:
+        """The data variables that follow from the (row, input) values of the formula's columns."""
+        arrays = {"design": self.formula.design(inputs, argument)[0]}
+        if inputs.size:
+            arrays |= {"inputs": inputs, "covariates": self.formula.covariates(inputs, argument)[0]}
+        return arrays
+
+    def read(self, frame: Frame, argument: str, with_response: bool) -> Arrays:
+        """The data variables, by name, but for the groups."""
+        arrays = self.from_inputs(read_complete(self.formula.inputs, frame, argument), argument)
+        if with_response:
+            arrays["response"] = self.formula.response(frame, argument)
+        if self.exposure is not None:
+            schema = Schema((Column(self.exposure, "number"),), True)
+            exposure = read_complete(schema, frame._replace(named=True), argument)[:, 0]
+            for row in np.flatnonzero(exposure <= 0)[:1]:
+                raise ValueError(
+                    f"In `{argument}`: the exposure {self.exposure!r} must be positive, and is "
+                    f"{exposure[row]:g} in row {row}."
+                )
+            arrays["exposure"] = exposure
+        return arrays
+
+    def group_index(self, frame: Frame, new: Any, groups: Any) -> np.ndarray:
+        """The position of each new row's group. One past the last stands for a new group."""
+        if groups is not None and not self.groups:
+            raise ValueError("`groups` is for hierarchical models, and this one has no groups.")
+        if self.groups and groups is None:
+            if self.group_column not in frame.cells:
+                raise ValueError(
+                    f"`new` lacks the column {self.group_column!r}. For a group that was not in "
+                    "the data, give it any new label."
+                )
+            groups = frame.cells[self.group_column]
+        elif isinstance(groups, str) and groups not in self.groups and groups in frame.cells:
+            groups = frame.cells[groups]
+        return match_groups(groups, new, len(next(iter(frame.cells.values()))), self.groups)
+
+
+def response_of(product: Product) -> Response:
+    """The family of the response, which is the last."""
+    family = product.blocks[-1].family
+    if not isinstance(family, Response):
+        raise ValueError("The stored model has no response.")
+    return family
+
+
+def response_columns(arrays: Arrays) -> np.ndarray:
+    """The response, which is NaN if it is not given, the offset and the design."""
+    n_rows = len(arrays["design"])
+    response = arrays.get("response", np.full(n_rows, np.nan))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        offset = np.log(arrays.get("exposure", np.ones(n_rows)))
+    return np.column_stack([response, offset, arrays["design"]])
+
+
+def build_table(product: Product, arrays: Arrays, argument: str) -> np.ndarray:
+    """The checked (row, column) table: the covariates, then the response's columns, scaled."""
+    if len({len(array) for array in arrays.values()}) > 1:
+        lengths = {name: len(array) for name, array in arrays.items()}
+        raise ValueError(f"The data differ in length: {lengths}. Set them all with hz.new_data.")
+    own = response_of(product).standardise(response_columns(arrays))
+    table = np.hstack([arrays.get("covariates", own[:, :0]), own])
+    is_unknown = "response" not in arrays
+    position = product.blocks[-1].positions[RESPONSE]
+    if is_unknown:
+        table[:, position] = 0.0
+    for row, j in np.argwhere(~(np.abs(table) < 1e101))[:1]:
+        name = product.schema.names[j]
+        raise ValueError(f"In `{argument}`: {name!r} is missing or too large in row {row}.")
+    product.check(table, argument)
+    if is_unknown:
+        table[:, position] = np.nan
+    return table
+
+
+def stored_table(product: Product, names: list[str], get: Callable[[str], Any]) -> np.ndarray:
+    """The table of the data variables `names`, of a model or of a trace."""
+    return build_table(product, {name: np.asarray(get(name), float) for name in names}, "data")

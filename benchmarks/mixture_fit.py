@@ -2,8 +2,8 @@
 
     python benchmarks/mixture_fit.py DATA_FOLDER [defaults] [gvhd] [imputation] [groups]
 
-`gvhd` reads DATA_FOLDER/mixtures/gvhd.csv: `GvHD.pos` of the R package mclust (Brinkman et al. 2007).
-Every fifth row, from the first, is held out.
+`gvhd` reads DATA_FOLDER/mixtures/gvhd.csv, which is `GvHD.pos` of the R package mclust (Brinkman
+et al. 2007). Every fifth row, from the first, is held out.
 """
 
 import os

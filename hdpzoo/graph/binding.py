@@ -106,7 +106,7 @@ class Binding:
 def _refusal(reason: str) -> ValueError:
     return ValueError(
         f"CRFGibbs cannot sample this model: {reason}, so the conditionals that it draws from "
-        "no longer hold. Use pm.sample(step=pm.NUTS()) instead."
+        "no longer hold. If its variables are all continuous, use pm.sample(step=pm.NUTS())."
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
+from hdpzoo.data.folding import fold
 from hdpzoo.data.sentences import Sentences, read_corpus
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.large_state import given_seating, numpy_call, seating
@@ -19,7 +20,6 @@ from hdpzoo.models.ngram.hyperparameters import LOG_CONCENTRATION_PRIOR
 from hdpzoo.models.ngram.joint import SeatingVector
 from hdpzoo.models.ngram.states import SPREAD
 from hdpzoo.models.ngram.sweep import NgramSampler
-from hdpzoo.models.topics.layout import fold
 
 INSTEAD = "Use hz.language_model(idata).generate() to draw sentences."
 

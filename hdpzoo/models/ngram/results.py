@@ -4,13 +4,13 @@ import numpy as np
 import xarray as xr
 
 from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.folding import PADDING
 from hdpzoo.data.sentences import Vocabulary
 from hdpzoo.models.ngram.corpus import index_corpus
 from hdpzoo.models.ngram.franchise import build_franchise
 from hdpzoo.models.ngram.language_model import LanguageModel
 from hdpzoo.models.ngram.predictor import build_predictor
 from hdpzoo.models.ngram.states import read_state
-from hdpzoo.models.topics.layout import PADDING
 from hdpzoo.stats.fit import Fit, spread
 from hdpzoo.stats.snapshots import read_snapshots
 

@@ -1,13 +1,12 @@
 """How a corpus is stored with the draws, and the checks on it when it is read back."""
 
 import datetime
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-PADDING = -1
+from hdpzoo.data.folding import PADDING
 
 
 class Tokens(NamedTuple):
@@ -17,13 +16,6 @@ class Tokens(NamedTuple):
     starts: np.ndarray  # each document's first token, then the number of tokens
     n_words: int
     order: np.ndarray | None  # where each token is stored, unless it is in place
-
-
-def fold(words: np.ndarray) -> np.ndarray:
-    """The tokens as a padded square, because each dim is stored with an int64 coordinate."""
-    side = math.isqrt(words.size - 1) + 1
-    padded = np.pad(words.astype(np.int32), (0, -words.size % side), constant_values=PADDING)
-    return padded.reshape(-1, side)
 
 
 def unfold(stored: np.ndarray, lengths: np.ndarray, n_words: int) -> Tokens:

@@ -11,12 +11,13 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.documents import read_documents
+from hdpzoo.data.folding import fold
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.distributions import stick_breaking
 from hdpzoo.graph.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.recording import record_only
 from hdpzoo.models.topics.franchise import MAX_TOPICS
-from hdpzoo.models.topics.layout import document_of, encode_index, fold, unfold
+from hdpzoo.models.topics.layout import document_of, encode_index, unfold
 from hdpzoo.models.topics.sampler import TopicSampler, run_pilot
 
 LEAST_SMOOTHING = 0.01

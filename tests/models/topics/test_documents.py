@@ -14,7 +14,8 @@ from scipy import sparse
 
 import hdpzoo as hz
 from hdpzoo.data.documents import read_documents
-from hdpzoo.models.topics.layout import decode_index, encode_index, fold, unfold
+from hdpzoo.data.folding import fold
+from hdpzoo.models.topics.layout import decode_index, encode_index, unfold
 
 WORDS = ["cat", "dog", "eel"]
 TOKENS = [["dog", "cat", "dog"], [], ["eel"]]

@@ -78,7 +78,7 @@ class NormalResponse(Response):
 
     @property
     def _floor(self) -> float:
-        return max(SMALLEST_SHARE, self.rounding / 7) if self.strength is None else 0.0
+        return max(SMALLEST_SHARE, self.rounding / 16) if self.strength is None else 0.0
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         if self.variance:
@@ -97,7 +97,7 @@ class NormalResponse(Response):
         noise = custom(
             scope.name(NOISE),
             shape,
-            pt.broadcast_to(shape * (self._floor + typical), scope.shape("component")),
+            pt.broadcast_to(self._floor + shape * typical, scope.shape("component")),
             label="RootInverseGamma",
             draw=lambda shape, scale: pt.sqrt(pm.InverseGamma.dist(shape, scale) + rounding),
             logp=logp,

@@ -25,7 +25,7 @@ from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.kernels.triangles import at, whiten
 from hdpzoo.kernels.whiteners import apply, apply_transposed
 
-# σ² ~ InverseGamma(SHAPE, SHAPE · (FLOOR + TYPICAL)), unless KNOWN holds it. ROUNDING is added.
+# σ² ~ InverseGamma(SHAPE, FLOOR + SHAPE · TYPICAL), unless KNOWN holds it. ROUNDING is added.
 SHAPE, TYPICAL, FLOOR, TYPICAL_MEDIAN, ROUNDING, KNOWN = range(OWN, OWN + 6)
 CONSTANT, LOG_ROOT, RESIDUAL, CENTER = range(4)  # the cache
 
@@ -40,7 +40,7 @@ def _cache_start(n: int) -> int:
 
 @kernel
 def _scale(prior: np.ndarray) -> float:
-    return prior[SHAPE, 0] * (prior[FLOOR, 0] + prior[TYPICAL, 0])
+    return prior[FLOOR, 0] + prior[SHAPE, 0] * prior[TYPICAL, 0]
 
 
 def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:

@@ -92,6 +92,11 @@ class Results(mixture.Results):
 
     def log_conditional(self, values: np.ndarray, codes: np.ndarray, most: int) -> np.ndarray:
         """log E[p(x, y)] / E[p(x)] for checked rows, over at most `most` draws."""
+        if isinstance(self.family, CategoricalResponse):
+            shares = self.mean(values, codes, most)
+            shares = shares if self.classes else np.column_stack([1 - shares, shares])
+            seen = values[:, self.posterior.product.blocks[-1].positions[RESPONSE]].astype(int)
+            return np.log(np.maximum(shares[np.arange(len(seen)), seen], 1e-300))
         totals = np.full((2, len(values)), -np.inf)
         for terms, *parts in self._pairs(values, codes, spread(self.experts.n_draws, most)):
             np.logaddexp(totals[:, terms.rows], parts, out=totals[:, terms.rows])
@@ -123,8 +128,10 @@ class Results(mixture.Results):
         n, family = self.posterior.product.blocks[-1].layout.prior.shape[1], self.family
         scores = np.random.default_rng(0).standard_normal((len(draws), NEW_CLUSTERS // 2, n))
         scores = np.concatenate([scores, -scores], axis=1)
-        # Under a learned prior a new cluster's mean count is infinite, so its median stands in.
-        if is_averaged and isinstance(family, PoissonResponse) and family.strength is None:
+        # A new cluster's mean is that of the central line. For counts under a learned prior it is
+        # infinite, so that line has to stand in for it too.
+        is_unbounded = isinstance(family, PoissonResponse) and family.strength is None
+        if is_averaged and (is_unbounded or isinstance(family, NormalResponse)):
             scores[:] = 0.0
         for terms in self.experts.terms(self._without_response(values), codes, draws):
             own = terms.components.arrays[-1]

@@ -104,6 +104,13 @@ def test_units_change_nothing():
     assert np.abs(moved - hz.log_density(crossing(), new)).mean() < 0.03
 
 
+def test_rows_exactly_on_a_line_are_predicted_on_it():
+    x = np.random.default_rng(0).normal(size=30)
+    idata = sample(hz.dp_glm("y ~ x", {"x": x, "y": 1 + 2 * x}), crf_gibbs={"sweeps": 1})
+    np.testing.assert_allclose(hz.predict(idata, [0.5]), 2, atol=0.01)
+    np.testing.assert_allclose(hz.predict_quantiles(idata, [0.5], [0.05, 0.95]), 2, atol=0.01)
+
+
 def test_groups_share_experts():
     data = crossing_lines(120, 5)
     data["site"] = np.where((data["y"] - 10) * data["x"] > 0, "up", "down")

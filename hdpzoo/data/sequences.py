@@ -107,7 +107,9 @@ def _read_one(data: Any, argument: str) -> tuple[Frame, pd.Index | None]:
         time = pd.Index(frame.cells.pop(dated[0]), name=dated[0])
     if time is not None and _is_time(time):
         time = pd.DatetimeIndex(time) if time.inferred_type == "date" else time.infer_objects()
-        for row in np.flatnonzero(time.isna() | np.r_[False, time[1:] < time[:-1]])[:1]:
+        for row in np.flatnonzero(time.isna())[:1]:
+            raise ValueError(f"`{argument}` has no time in row {row}. Fill it in, or drop the row.")
+        for row in 1 + np.flatnonzero(time[1:] < time[:-1])[:1]:
             raise ValueError(
                 f"The times of `{argument}` are not in order: row {row} has {time[row]}. Sort the "
                 "rows, split stacked sequences into a list, or drop the times to keep this order."

@@ -88,7 +88,10 @@ def hdp_hmm(
     try:
         product, values = Product.choose(frame, family)
     except ValueError as error:
-        raise ValueError(str(error).replace("In `data`", "In `sequences`")) from None
+        message = str(error).replace("In `data`", "In `sequences`")
+        if "dates or times" in message:
+            message += " To label the steps with it, parse it with pandas.to_datetime."
+        raise ValueError(message) from None
     _check_size(product, len(values), chosen or roomy_truncation(1))
 
     with Builder(name) as builder:

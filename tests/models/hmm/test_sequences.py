@@ -76,6 +76,7 @@ def test_a_column_of_dates_labels_the_steps():
         ([[1, 2], [3, 4], [5, 6]], "could be steps or sequences"),
         ([np.ones((3, 2)), np.ones((3, 3))], r"`sequences\[1\]` has the columns"),
         (pd.Series(B, pd.to_datetime(["2024-01-02", "2024-01-01"])), "not in order: row 1"),
+        (pd.Series(B, pd.to_datetime(["2024-01-02", None])), "no time in row 1"),
     ],
 )
 def test_refusals_name_the_cause(data, message):

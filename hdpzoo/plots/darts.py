@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 
 from hdpzoo.plots.canvas import Canvas, Visuals, color
 from hdpzoo.processes import DirichletProcess
@@ -54,13 +55,19 @@ def check_process(name: str, process: object) -> None:
         )
 
 
+def atom_color(k: int) -> str:
+    """The colour of an atom. The style's ten come round again darker, since a match means a tie."""
+    red, green, blue = np.multiply(to_rgb(color(k)), (1.0, 0.55, 0.3)[k // 10 % 3])
+    return to_hex((red, green, blue))
+
+
 def draw_stick(
     canvas: Canvas, axes: Axes, row: int, process: DirichletProcess, numbers: Sequence[int]
 ) -> None:
     """Draw one stick, with its pieces coloured and labelled by `numbers`."""
     weights = np.array(process.weights)
     lefts = np.cumsum(weights) - weights
-    colors = [color(k) for k in numbers[:MAX_PIECES]]
+    colors = [atom_color(k) for k in numbers[:MAX_PIECES]]
     spans = list(zip(lefts, weights[:MAX_PIECES], strict=False))
     if len(weights) > MAX_PIECES:
         spans.append((lefts[MAX_PIECES], weights[MAX_PIECES:].sum()))

@@ -7,7 +7,8 @@ from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.plots.canvas import Canvas, Visuals, plain
+from hdpzoo.plots.darts import atom_color
 from hdpzoo.processes import Franchise, Restaurant
 
 TABLES_ACROSS = 10
@@ -72,7 +73,7 @@ def plot_restaurants(
 
 
 def _table(canvas: Canvas, axes: Axes, x: float, y: float, customers: int, dish: int) -> None:
-    if top := canvas.draw("tables", Circle, (x, y), TABLE_RADIUS, color=color(dish)):
+    if top := canvas.draw("tables", Circle, (x, y), TABLE_RADIUS, color=atom_color(dish)):
         axes.add_patch(top)
     angles = np.linspace(0, 2 * np.pi, min(customers, MAX_CHAIRS), endpoint=False)
     chairs = x + CHAIR_RADIUS * np.sin(angles), y - CHAIR_RADIUS * np.cos(angles)

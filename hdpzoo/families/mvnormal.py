@@ -175,7 +175,7 @@ class MvNormal(Gaussian):
             logp=lambda mu, spread: (
                 _normal_logp((mu - mean)[..., None], spread)[..., 0] - n * compiled.LOG_2PI / 2
             ),
-            start=lambda spread: pt.broadcast_to(mean, tuple(spread.shape)[:2]),
+            start=lambda spread: mean + pt.zeros(tuple(spread.shape)[:2]),
             support_ndim=1,
             dims=scope.dims("component", "column"),
         )

@@ -66,6 +66,11 @@ class Binding:
             )
         )
 
+    @property
+    def follows(self) -> bool:
+        """Whether another step moves one of the hyperparameters."""
+        return bool(self._moving)
+
     def full(self, name: str) -> str:
         """`name` with the model's prefix."""
         return qualify(self.plan.prefix, name)
@@ -73,7 +78,11 @@ class Binding:
     def advance(self, point: Point, sweeps: int) -> tuple[Point, dict[str, Any]]:
         """Run the sampler, and return its part of the next point, and its statistics."""
         values, statistics = self.sampler.advance(sweeps, self._read(point))
-        updates = {key: np.asarray(forward(values[name])) for name, key, forward in self._outputs}
+        # Another memory layout than the initial point's would compile the trace's function again.
+        updates = {
+            key: np.asarray(forward(values[name]), order="C")
+            for name, key, forward in self._outputs
+        }
         return updates, dict(statistics)
 
     def _read(self, point: Point) -> dict[str, Any]:

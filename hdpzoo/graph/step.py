@@ -112,9 +112,13 @@ class CRFGibbs(BlockedStep):
         for binding in self._bindings:
             sampler = binding.sampler
             sampler.start(Chain(self.rng, number, tune, draws, self._initial_clusters))
-            self._paces.append(
-                Pace(self._sweeps or sampler.sweeps, self._sweeps or sampler.max_sweeps)
+            # No number of our sweeps hastens a hyperparameter that another step moves.
+            limit = (
+                min(sampler.max_sweeps, 2 * sampler.sweeps)
+                if binding.follows
+                else sampler.max_sweeps
             )
+            self._paces.append(Pace(self._sweeps or sampler.sweeps, self._sweeps or limit))
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Make one draw."""

@@ -69,6 +69,7 @@ def plot_backoff(
         title="Source (share of all words)",
         title_fontsize="small",
         alignment="left",
-        loc="lower right",
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
     )
     return canvas.collection

@@ -17,6 +17,7 @@ from hdpzoo.stats.clusters import Seed
 
 MAX_LABELS = 30
 MAX_BARS = 1000
+MANY_DOCUMENTS = 1000
 N_BINS = 40
 
 
@@ -112,6 +113,9 @@ def _against(canvas: Canvas, axes: Axes, values: pd.Series, shares: pd.Series, s
         canvas.draw("points", axes.scatter, values, shares, **points)
         means = values.groupby(bins).mean(), shares.groupby(bins).mean()
         canvas.draw("mean", axes.plot, *means, color=shade)
+        # Among many short documents, the few that are all one topic would flatten the mean.
+        if len(shares) > MANY_DOCUMENTS:
+            axes.set_ylim(top=min(max(2.5 * means[1].max(), shares.quantile(0.98)), 1.0))
     else:
         codes, labels = pd.factorize(values, sort=True)
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, codes.size)

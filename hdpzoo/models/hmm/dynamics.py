@@ -47,7 +47,8 @@ def transition_matrix(
 def change_points(idata: xr.DataTree, new: Any = None, *, name: str | None = None) -> pd.Series:
     """Each step's probability of being in another state than the step before it.
 
-    It is zero at the first step of a sequence.
+    It is zero at the first step of a sequence. It counts every change of the sampled path, also
+    between two overlapping states that `partition` merges.
 
     Parameters
     ----------

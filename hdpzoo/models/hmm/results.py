@@ -157,11 +157,10 @@ class Results(Clustering):
         posterior, found = self.posterior, []
         for draw, overlap in enumerate(self.overlaps(np.arange(posterior.n_draws))):
             parts, holders = shares(overlap), overlap.argmax(axis=0)
-            sources = overlap / overlap.sum(axis=0)
             found.append(
                 {
                     "weights": posterior.weights(draw) @ parts,
-                    "transitions": sources.T @ posterior.transitions(draw) @ parts,
+                    "transitions": _between_states(posterior.transitions(draw), overlap),
                     **{name: v[holders] for name, v in posterior.parameters(draw).items()},
                 }
             )
@@ -181,3 +180,15 @@ class Results(Clustering):
         leaving = np.maximum(1 - np.diag(table[columns]), np.finfo(np.float32).eps)
         table.insert(2, "dwell", 1 / leaving)
         return table.drop(columns=columns)
+
+
+def _between_states(moves: np.ndarray, overlap: np.ndarray) -> np.ndarray:
+    """The (state, state) transitions, from the atoms' and their (atom, state) counts of steps.
+
+    An atom's steps may fall in several states. Even so, staying in it is no change of state, and
+    nor is moving to another atom that has most of its steps in the same state.
+    """
+    owners, parts = overlap.argmax(axis=1), shares(overlap)
+    sources, is_inside = (overlap / overlap.sum(axis=0)).T, owners[:, None] == owners
+    stays = (moves * is_inside) @ parts.sum(axis=1)
+    return sources @ (moves * ~is_inside) @ parts + np.diag(sources @ stays)

@@ -9,6 +9,7 @@ import hdpzoo as hz
 from hdpzoo.models.hmm.dynamics import change_points, forecast, transition_matrix
 from hdpzoo.models.hmm.evidence import average_predictions
 from hdpzoo.models.hmm.model import hdp_hmm
+from hdpzoo.models.hmm.results import _between_states
 from hdpzoo.plots.forecast import plot_forecast
 from hdpzoo.plots.states import plot_states
 from hdpzoo.plots.transitions import plot_transitions
@@ -183,3 +184,11 @@ def test_a_truncation_that_binds_is_reported():
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
         hdp_hmm([1.0, 2.0], **options)
+
+
+def test_staying_in_one_atom_is_no_change_of_state():
+    """Each atom has a fifth of its steps in the other's state, and is left once in 100 steps."""
+    moves, overlap = np.array([[0.99, 0.01], [0.01, 0.99]]), np.array([[80.0, 20], [20, 80]])
+    between = _between_states(moves, overlap)
+    assert between.sum(axis=1) == pytest.approx(1)
+    assert (np.diag(between) >= 0.99).all()

@@ -34,10 +34,10 @@ class Response(Family, abstract=True):
     spread: np.ndarray
     n_predictors: int = 1  # linear predictors per row
     strength: float | None = None
+    strength_median: float = 1.0
 
     kinds = ("number", "boolean", "category")
     mean_spread: ClassVar[float]  # the prior standard deviation of `coefficient_mean`
-    strength_median: ClassVar[float]
 
     @staticmethod
     def scaling(values: np.ndarray, has_intercept: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -57,7 +57,7 @@ class PoissonResponse(HeldResponse):
     name = "poisson_response"
     is_count = True
     mean_spread = 1.0
-    strength_median = 10.0
+    strength_median: float = 10.0
 
     def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         counts = values[:, RESPONSE, None]
@@ -83,7 +83,6 @@ class CategoricalResponse(HeldResponse):
 
     name = "categorical_response"
     mean_spread = 2.5
-    strength_median = 1.0
 
     def _log_odds(self, terms: TensorVariable, scaled: TensorVariable) -> TensorVariable:
         """(..., class), from (..., 1, term) terms and (atom, coefficient) coefficients."""

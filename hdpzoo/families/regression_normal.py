@@ -19,6 +19,7 @@ from hdpzoo.graph.distributions import custom
 
 NOISE = "scaled_noise"
 TYPICAL_SHARE = 0.1  # of the response's variance, at the median of a cluster's noise
+STRENGTH_PER_SLOPE = 0.1  # so that clusters' lines differ as much, however many terms they have
 SMALLEST_SHARE = 1e-10  # even for a cluster that lies exactly on a line
 
 
@@ -34,10 +35,10 @@ class NormalResponse(Response):
     shape: float = compiled.SHAPE_MEDIAN
     typical: float = TYPICAL_SHARE
     rounding: float = 0.0
+    strength_median: float = STRENGTH_PER_SLOPE
 
     name = "normal_response"
     mean_spread = 1.0
-    strength_median = 0.1
     kernels = Kernels(*(getattr(compiled, name, None) for name in Kernels._fields))  # type: ignore[arg-type]
 
     @classmethod
@@ -50,7 +51,10 @@ class NormalResponse(Response):
         # Noise is what is being estimated, so it gets the finest floor that the ties allow.
         step = min(sizes.resolution, np.median(gaps)) if gaps.size else 0.0
         rounding = float(step * 2 / 3) ** 2
-        return cls(center=center, spread=spread, typical=typical, rounding=rounding)
+        median = STRENGTH_PER_SLOPE * max(len(center) - TERMS - has_intercept, 1)
+        return cls(
+            center=center, spread=spread, typical=typical, rounding=rounding, strength_median=median
+        )
 
     @classmethod
     def for_one_line(cls, values: np.ndarray, has_intercept: bool) -> Self:

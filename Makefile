@@ -1,20 +1,29 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint notebooks docs
 
-demo: $(VENV)/.installed
+demo: $(VENV)/.installed-dev
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.installed
+test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
-lint: $(VENV)/.installed
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(VENV)/.installed: pyproject.toml
+# Runs every notebook and leaves the files alone. NBMAKE=--overwrite saves the new outputs.
+notebooks: $(VENV)/.installed-notebooks
+	$(BIN)/python -m pytest --nbmake --durations=0 $(NBMAKE) notebooks
+
+# Builds the manual into site/.
+docs: $(VENV)/.installed-docs
+	$(BIN)/python -m mkdocs build --strict
+
+# The stem names an extra of pyproject.toml.
+$(VENV)/.installed-%: pyproject.toml
 	@test -x $(BIN)/python || { python="$$(sh tools/find_python.sh)" && "$$python" -m venv $(VENV); }
-	$(BIN)/python -m pip install --quiet -e '.[dev]'
+	$(BIN)/python -m pip install --quiet -e '.[$*]'
 	@touch $@

@@ -25,9 +25,10 @@ class ProductGraph:
         for block, scope in zip(product.blocks, self._scopes, strict=True):
             self.parameters += block.family.variables(scope)
 
-    def _parts(
+    def parts(
         self, values: TensorVariable, parameters: Sequence[TensorVariable]
     ) -> Iterator[tuple[Block, Scope, TensorVariable, list[TensorVariable]]]:
+        """Each block, with its scope, its columns of `values`, and its own parameters."""
         table = values[:, None] if values.ndim == 1 else values
         remaining = iter(parameters)
         for block, scope in zip(self.product.blocks, self._scopes, strict=True):
@@ -43,7 +44,7 @@ class ProductGraph:
             is_complete = False
         return sum(
             block.family.logp(scope._replace(is_complete=is_complete), part, *own)
-            for block, scope, part, own in self._parts(values, parameters)
+            for block, scope, part, own in self.parts(values, parameters)
         )
 
     def random(
@@ -51,12 +52,12 @@ class ProductGraph:
     ) -> TensorVariable:
         """New values in place of `values`, each row from the component in `labels`."""
         chosen = [parameter[labels] for parameter in parameters]
-        parts = [
+        drawn = [
             block.family.random(scope, part, *own).astype("float64")
-            for block, scope, part, own in self._parts(values, chosen)
+            for block, scope, part, own in self.parts(values, chosen)
         ]
         order = np.argsort([j for block in self.product.blocks for j in block.positions])
-        table = pt.concatenate(parts, axis=1)[:, order]
+        table = pt.concatenate(drawn, axis=1)[:, order]
         return table[:, 0] if values.ndim == 1 else table
 
 

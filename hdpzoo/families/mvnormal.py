@@ -14,7 +14,7 @@ from scipy.special import multigammaln
 
 from hdpzoo.data.columns import Column
 from hdpzoo.families import mvnormal_kernels as compiled
-from hdpzoo.families.base import Kernels, Layout, Scope, per_column
+from hdpzoo.families.base import Layout, Scope, per_column
 from hdpzoo.families.gaussian import Gaussian
 from hdpzoo.graph.distributions import custom
 
@@ -95,7 +95,7 @@ class MvNormal(Gaussian):
     df: float | None = None
     scale: ArrayLike | None = None
 
-    kernels = Kernels(*(getattr(compiled, name, None) for name in Kernels._fields))
+    kernels = compiled.KERNELS
 
     def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         width = len(columns)

@@ -10,6 +10,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.families.base import Kernels
 from hdpzoo.families.gaussian import (
     DEGREES,
     FIXED_SCALE,
@@ -363,6 +364,9 @@ def learn(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> None:
         prior[STRENGTH, 0] = update_scale(
             prior[STRENGTH, 0], prior[STRENGTH_MEDIAN, 0], n_atoms * n / 2, distances / 2, 0.0, rng
         )
+
+
+KERNELS = Kernels(add, log_marginal, draw, log_likelihood, complete, refresh, log_predictive, learn)
 
 
 @compiled

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.kernels.exponentials import log_of_positive
 from hdpzoo.kernels.jit import inlined, kernel
 
 MAX_STEPS_OUT = 32
@@ -77,6 +78,11 @@ def slice_sample(
 @kernel
 def log_rising(base: float, count: float) -> float:
     """log Γ(base + count) / Γ(base), accurate for a huge base too."""
+    if 0 <= count <= 16 and count == int(count) and 1e-290 < base < 1e15:
+        product = 1.0
+        for i in range(int(count)):
+            product *= base + i
+        return log_of_positive(product)
     if base > 1e7:
         return count * (math.log(base + count) - 1.0) + (base - 0.5) * math.log1p(count / base)
     return math.lgamma(base + count) - math.lgamma(base)

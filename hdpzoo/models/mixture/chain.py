@@ -47,7 +47,7 @@ def default_moves(problem: Problem, n_clusters: int) -> Moves:
     collapsed_rows = min(n_rows, 12_000 // (n_clusters + 4) + n_rows // 64)
     return Moves(
         collapsed_rows=collapsed_rows,
-        split_merges=1 + n_clusters // 3,
+        split_merges=1 + min(n_clusters // 3, 30_000 // n_rows),
         tables=2 + n_rows // 1000,
         conditional_every=1 if needs_atoms or collapsed_rows < n_rows else 50,
         conditional=True,

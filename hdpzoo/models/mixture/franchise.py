@@ -53,15 +53,13 @@ def _seat(seating: Seating, franchise: Franchise, lists: np.ndarray, rng: Genera
         for row in franchise.members[franchise.starts[group] : franchise.starts[group + 1]]:
             dish = seating.labels[row]
             earlier = filled[dish]
-            dart = rng.random() * (earlier + seating.offsets[dish])
-            if dart >= earlier:
-                heads[n_tables], following[row] = row, NO_ROW
-                n_tables += 1
-                franchise.table_counts[dish] += 1
-            else:
-                neighbour = seated[firsts[dish] + int(dart)]
-                following[row], following[neighbour] = following[neighbour], row
-            seated[firsts[dish] + earlier] = row
+            # A row sits beside a random earlier one, or past those "beside itself", at a new table.
+            place = int(min(rng.random() * (earlier + seating.offsets[dish]), earlier))
+            seated[firsts[dish] + earlier], heads[n_tables], following[row] = row, row, NO_ROW
+            neighbour = seated[firsts[dish] + place]
+            following[neighbour], following[row] = row, following[neighbour]
+            n_tables += place == earlier
+            franchise.table_counts[dish] += place == earlier
             filled[dish] += 1
     return n_tables
 

@@ -48,6 +48,7 @@ def _settle(chain: MixtureChain, problem: Problem) -> list[int]:
     previous = math.inf
     for _ in range(MAX_ROUNDS):
         moves, seen = default_moves(problem, chain.n_clusters + 6), []
+        moves = moves._replace(split_merges=3 + chain.n_clusters // 3)
         for _ in range(DRAWS_PER_ROUND):
             chain.run(moves, 2 + 1000 // (len(problem.values) + 100))
             seen.append(chain.n_clusters)

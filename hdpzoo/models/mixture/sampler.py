@@ -18,7 +18,7 @@ from hdpzoo.models.mixture.sweep import draw_group_scores, draw_measure
 # The cost of a draw's sweeps, in nanoseconds. Warm-up starts at about what PyMC itself spends on a
 # draw, or more where learned hyperparameters slow the chain. It raises the cost as needed, up to
 # what makes a default run last two minutes.
-FIRST_COST, FIRST_COST_IF_LEARNED, MOST_COST = 70_000, 300_000, 38_000_000
+FIRST_COST, FIRST_COST_IF_LEARNED, MOST_COST = 70_000, 300_000, 48_000_000
 MOST_SWEEPS = 256
 
 

@@ -54,13 +54,14 @@ def _log_prior_odds(
     log_first = -log_add(0.0, log_odds)
     log_second = log_first + log_odds
     whole = max(state.group_concentration * math.exp(log_mass), 1e-300)
+    shares = max(whole * math.exp(log_first), 1e-300), max(whole * math.exp(log_second), 1e-300)
     total = math.log(state.concentration)
     for group in range(first.size):
         a, b = first[group], second[group]
         if a > 0:
-            total += log_rising(max(whole * math.exp(log_first), 1e-300), float(a))
+            total += log_rising(shares[0], float(a))
         if b > 0:
-            total += log_rising(max(whole * math.exp(log_second), 1e-300), float(b))
+            total += log_rising(shares[1], float(b))
         if a + b > 0:
             total -= log_rising(whole, float(a + b))
     a, b = _groups_in(first), _groups_in(second)

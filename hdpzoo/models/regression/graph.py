@@ -45,13 +45,13 @@ def add_likelihood(
     offset = pt.log(data["exposure"])[:, None] if "exposure" in data else zeros
     rows = family.standardise(pt.concatenate([zeros, offset, design], axis=1))
     covariates, last = data.get("covariates", design), components.product.blocks[-1]
-    *_, (_, scope, _, atoms) = components._parts(covariates, components.parameters)
+    *_, (_, scope, _, atoms) = components.parts(covariates, components.parameters)
     _add_readable(builder, components, atoms, weights is not None)
 
     def log_gates(weights: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
         """The (row, component) log of each weight times its density at the covariates."""
         total = zeros + pt.log(weights[data["group_index"]] if "group_index" in data else weights)
-        for block, own_scope, values, own in components._parts(covariates, parameters):
+        for block, own_scope, values, own in components.parts(covariates, parameters):
             if block is not last:
                 total += block.family.logp(own_scope._replace(is_complete=True), values, *own)
         return total

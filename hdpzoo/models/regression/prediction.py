@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import xarray as xr
 
 from hdpzoo.data.spec import SPEC_NAME
@@ -105,7 +104,7 @@ def predict_quantiles(
 
 
 def new_data(
-    source: xr.DataTree | pm.Model, new: Any, groups: Any = None, *, name: str | None = None
+    source: Any, new: Any, groups: Any = None, *, name: str | None = None
 ) -> dict[str, np.ndarray]:
     """The dict with which `pm.set_data` puts a data frame into a regression model.
 
@@ -128,7 +127,7 @@ def new_data(
     >>> drawn.predictions["y"].shape[-1]
     2
     """
-    if isinstance(source, pm.Model):
+    if not isinstance(source, xr.DataTree):
         specs = {
             variable.name: (f"{variable.name}_byte", variable.get_value())
             for variable in source.data_vars

@@ -5,8 +5,11 @@ import re
 from pathlib import Path
 
 from latex2mathml.converter import convert
+from mkdocs.exceptions import PluginError
 from mkdocs.structure.files import File
 from nbconvert import MarkdownExporter
+
+import hdpzoo
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
@@ -25,14 +28,20 @@ def on_files(files, config):
     return files
 
 
-def on_page_markdown(markdown, **_):
-    """The guides link to the notebooks as they lie in the repository."""
+def on_page_markdown(markdown, page, **_):
+    if page.file.src_uri == "api.md":
+        missing = set(hdpzoo.__all__) - set(re.findall(r"::: hdpzoo\.(\w+)", markdown))
+        if missing:
+            raise PluginError(f"docs/api.md lacks these public names: {sorted(missing)}.")
+    # The guides link to the notebooks as they lie in the repository.
     return re.sub(r"\]\(\.\./(notebooks/\w+)\.ipynb\)", r"](\1.md)", markdown)
 
 
 def on_page_content(content, **_):
     def mathml(match):
         display = "block" if match[1] == "div" else "inline"
-        return convert(html.unescape(match[2]), display=display)
+        # The converter puts no space around this relation, or after this function.
+        latex = html.unescape(match[2]).replace(r"\sim", r"\;\sim\;").replace(r"\log ", r"\log\, ")
+        return convert(latex, display=display)
 
     return FORMULA.sub(mathml, content)

@@ -33,7 +33,6 @@ nav:
       - notebooks/8_under_the_hood.md
   - Reference:
       - API: api.md
-      - Performance: performance.md
       - Architecture: architecture.md
 
 hooks: [tools/site_hooks.py]

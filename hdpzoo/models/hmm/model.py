@@ -18,7 +18,7 @@ from hdpzoo.graph.priors import group_concentration_prior, top_concentration_pri
 from hdpzoo.graph.sampler import UNIT
 from hdpzoo.models.hmm.burn_in import MAX_TRUNCATION, run_pilot
 from hdpzoo.models.hmm.chain import Problem
-from hdpzoo.models.hmm.likelihood import draw_path, log_likelihood
+from hdpzoo.models.hmm.graph import draw_path, log_likelihood
 from hdpzoo.models.hmm.sampler import HmmSampler, Settings
 from hdpzoo.models.hmm.timeline import store_time
 from hdpzoo.stats.truncation import check_chosen_truncation, roomy_truncation

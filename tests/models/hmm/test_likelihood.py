@@ -12,8 +12,8 @@ from scipy import stats
 
 import hdpzoo as hz
 from hdpzoo.models.hmm import messages
+from hdpzoo.models.hmm.graph import log_likelihood
 from hdpzoo.models.hmm.lanes import multiply, padded
-from hdpzoo.models.hmm.likelihood import log_likelihood
 from hdpzoo.models.hmm.model import hdp_hmm
 from tests.proofs import assert_means
 

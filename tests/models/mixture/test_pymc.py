@@ -61,7 +61,7 @@ def test_predictive_checks_and_model_comparison():
     pm.compute_log_likelihood(idata, model=model, progressbar=False)
     in_sample = np.exp(idata.log_likelihood["y"]).mean(["chain", "draw"])
     assert np.log(in_sample.values) == pytest.approx(hz.log_density(idata, galaxies()), abs=1e-3)
-    with pm.Model() as single:
+    with pm.Model(coords={"row": range(82)}) as single:
         pm.Normal("y", pm.Normal("mu", 20, 10), 4.5, observed=galaxies(), dims="row")
         baseline = sample(single, step=pm.Slice())
         pm.compute_log_likelihood(baseline, progressbar=False)

@@ -1,6 +1,7 @@
 """One column of a user's table: what it holds, and its values as floats."""
 
 import re
+import unicodedata
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def label_of(value: object) -> str:
         return str(int(value))
     if isinstance(value, tuple):
         return f"({', '.join(map(label_of, value))})"
-    return str(value).strip()
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def describe(name: str, cells: pd.Series, as_category: bool) -> Column:

@@ -27,6 +27,8 @@ class Schema(NamedTuple):
     def of(cls, frame: Frame, categories: Collection[str] = ()) -> "Schema":
         """Describe each column, reading those in `categories` as labels whatever they hold."""
         first, *others = frame.cells
+        if first.startswith("sep="):
+            raise ValueError(f"The header is {first!r}. Read the file with skiprows=1.")
         if not others and set(first) & set(";\t|"):
             raise ValueError(
                 f"The only column is called {first!r}, which looks like a file's whole header. "

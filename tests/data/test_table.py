@@ -154,6 +154,7 @@ def test_refusals_name_the_cause(data, family, message):
         ("a,b\n1.5,2\n?,3\n2.5,4\n3.5,4\n", r"'a' holds numbers as text.*\['\?'\]"),
         ("a,b\n12%,2\n15%,3\n", "'a' holds numbers as text"),
         ("a,b,\n1.5,2,\n2.5,3,\n", "'Unnamed: 2' is empty"),
+        ("sep=,\na,b,c\n1.5,x,y\n2.5,x,y\n", "skiprows=1"),
         (",a\n0,1.5\n1,2.5\n2,0.5\n", "index_col=0"),
         ("a;b\n1.5;2\n2.5;3\n", "`sep`"),
         ("a;b\n1,5;2,5\n2,5;3,5\n1,5;2,5\n", "`sep`"),
@@ -178,3 +179,7 @@ def test_new_rows_are_checked_against_the_fitted_columns():
     with pytest.raises(ValueError, match="has 2 columns, and the model has 4"):
         product.read(np.ones((3, 2)), "new")
     assert product.read([1.5, 3, True, "red"], "new").tolist() == [CLEAN[0].tolist()]
+
+
+def test_an_accent_is_one_label_however_it_is_encoded():
+    assert choose(["caf\u00e9", "cafe\u0301", "tea"])[1].ravel().tolist() == [0, 0, 1]

@@ -8,9 +8,10 @@ from arviz_plots import PlotCollection
 from matplotlib.ticker import MaxNLocator
 
 from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges
+from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
-from hdpzoo.results import results_of
 from hdpzoo.stats.clusters import Seed
+from hdpzoo.stats.fit import Fit
 
 MAX_IN_LEGEND = 10
 MARKERS = "os^Dv<>P"
@@ -27,7 +28,7 @@ def plot_clusters(
     visuals: Visuals = None,
     **pc_kwargs: Any,
 ) -> PlotCollection:
-    """Plot the rows by their cluster in `partition`: a scatter plot, or a stacked histogram.
+    """Plot a mixture's rows by their cluster in `partition`, as points or a stacked histogram.
 
     Rows that are alone in their cluster are grey. A row that lacks a plotted cell is not drawn, but
     counts in the legend.
@@ -50,7 +51,9 @@ def plot_clusters(
     >>> idata = pm.sample(model=hz.dp_mixture([1.1, 0.9, 1.3, 7.2, 6.8]), quiet=True)
     >>> figure = hz.plot_clusters(idata)
     """
-    results = results_of(idata, name, "plot_clusters", "prior_n_clusters", random_seed)
+    fit = Fit(idata, name)
+    fit.require("plot_clusters", "mixture")
+    results = Results(fit, random_seed)
     partition, shown = results.partition, axes_of(results, columns)
     if columns is None:
         shown = [axis for axis in shown if axis.column.kind != "category"] or shown

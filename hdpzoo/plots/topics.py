@@ -67,7 +67,7 @@ def plot_topics(
         axes.locator_params(axis="x", nbins=3)
         share, recurrence = table.loc[topic, ["share", "recurrence"]]
         recurs = "" if np.isnan(recurrence) else f", recurs {recurrence:.0%}"
-        title = f"Topic {topic}\n{100 * share:.3g}% of tokens{recurs}"
+        title = f"Topic {topic}{recurs}\n{100 * share:.3g}% of tokens"
         axes.set_title(title, loc="left", fontsize="small")
     canvas.axes[0].figure.supxlabel("Probability of the word", fontsize="medium")
     return canvas.collection

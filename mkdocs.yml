@@ -21,6 +21,7 @@ nav:
       - Coming from another library: coming-from.md
       - Tables and missing cells: tables.md
       - Families: families.md
+      - Chains on other machines: many-machines.md
       - Simulating the processes: processes.md
   - Notebooks:
       - notebooks/1_dirichlet_process.md

@@ -6,11 +6,38 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.distribution import _support_point
+from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.graph.builder import Builder
 
 type Graph = Callable[..., TensorVariable]
+
+
+class Custom(CustomSymbolicDistRV):
+    """The base of the Ops that `custom` makes.
+
+    PyMC registers a `CustomDist`'s density with a class of its own, and a pickled model loses that.
+    A subclass of this one carries its functions with it.
+    """
+
+    n_parameters: int
+    logp: Graph
+    start: Graph | None
+
+
+@_logprob.register(Custom)
+def _custom_logp(op: Custom, values: Any, _size: Any, *inputs: Any, **_: Any) -> TensorVariable:
+    return op.logp(*values, *inputs[: op.n_parameters])
+
+
+@_support_point.register(Custom)
+def _custom_start(op: Custom, _value: Any, _size: Any, *inputs: Any) -> TensorVariable:
+    if op.start is None:
+        raise NotImplementedError
+    return op.start(*inputs[: op.n_parameters])
 
 
 def custom(
@@ -35,10 +62,13 @@ def custom(
         *inputs,
         dist=lambda *arguments: draw(*arguments[:-1]),
         logp=logp,
-        support_point=start and (lambda _value, _size, *arguments: start(*arguments)),
         signature=f"{','.join(cores)}->{_core('v', support_ndim)}",
         class_name=label,
     )
+    op = variable.owner.op
+    functions = {"logp": staticmethod(logp), "start": start and staticmethod(start)}
+    described = {"n_parameters": len(inputs), "_print_name": op._print_name}
+    op.__class__ = type(label, (Custom,), functions | described)
     return pm.modelcontext(None).register_rv(variable, name, **options)
 
 

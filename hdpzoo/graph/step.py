@@ -141,7 +141,7 @@ class CRFGibbs(BlockedStep):
             for i, binding in enumerate(self._bindings)
         }
         columns = [
-            TextColumn(f"{{task.fields[{field}]}}", table_column=Column(heading, ratio=1))
+            TextColumn(f"{{task.fields[{field}]}}", table_column=Column(heading, ratio=2))
             for field, heading in headings.items()
         ]
         return columns, {field: [0] * n_chains for field in headings}

@@ -1,0 +1,93 @@
+"""Run chains somewhere else."""
+
+import threading
+import time
+from concurrent.futures import Executor
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.stats.convergence import log_warnings, run_convergence_checks
+from pymc.util import get_random_generator
+
+import hdpzoo.graph.step  # noqa: F401  (importing it lets a worker's pm.sample find the step)
+from hdpzoo.data.arguments import whole_number
+
+# PyTensor's settings are global, so the threads of one worker must take turns.
+_ONE_CHAIN_AT_A_TIME = threading.Lock()
+
+
+def sample_on(
+    executor: Executor,
+    model: pm.Model,
+    *,
+    chains: int = 4,
+    random_seed: int | np.random.Generator | None = None,
+    compute_convergence_checks: bool = True,
+    **options: Any,
+) -> xr.DataTree:
+    """Run each chain as a task of `executor`, and join them as `pm.sample` would.
+
+    With the same seed, the draws are those of `pm.sample`. A task that is run again, after its
+    worker has died, gives the same chain.
+
+    Parameters
+    ----------
+    executor : concurrent.futures.Executor
+        Such as a process pool, or a Dask client's ``get_executor()``. Its workers need the same
+        versions of hdpzoo and PyMC. Threads of one process run their chains in turn.
+    model : pm.Model
+    chains, random_seed, compute_convergence_checks, **options
+        As in `pm.sample`, which each task calls for one chain.
+
+    Examples
+    --------
+    >>> from concurrent.futures import ThreadPoolExecutor
+    >>> import hdpzoo as hz
+    >>> with ThreadPoolExecutor() as executor:
+    ...     idata = hz.sample_on(executor, hz.dp_mixture([1.1, 0.9, 1.3, 7.2, 6.8]), chains=2)
+    >>> idata.posterior.sizes["chain"]
+    2
+    """
+    if "cores" in options:
+        raise ValueError(
+            "`cores` does not apply: the executor decides how many chains run at once."
+        )
+    seeds = get_random_generator(random_seed).bit_generator.seed_seq.state
+    job, started = cloudpickle.dumps((model, options)), time.time()
+    futures = [
+        # pm.sample gives each chain the next child of its seed, so a task skips the earlier ones.
+        executor.submit(
+            _run_chain, job, seeds | {"n_children_spawned": seeds["n_children_spawned"] + chain}
+        )
+        for chain in range(whole_number("chains", chains))
+    ]
+    try:
+        idata = _join([future.result() for future in futures], time.time() - started)
+    finally:
+        for future in futures:
+            future.cancel()
+    if compute_convergence_checks and not options.get("quiet"):
+        log_warnings(run_convergence_checks(idata, model))
+    return idata
+
+
+def _run_chain(job: bytes, seeds: dict[str, Any]) -> dict[str, xr.Dataset]:
+    rng = np.random.default_rng(np.random.SeedSequence(**seeds))
+    alone = {"chains": 1, "cores": 1, "quiet": True, "compute_convergence_checks": False}
+    with _ONE_CHAIN_AT_A_TIME:
+        model, options = cloudpickle.loads(job)
+        idata = pm.sample(model=model, **options | alone | {"random_seed": rng})
+    return {name: group.to_dataset() for name, group in idata.children.items()}
+
+
+def _join(chains: list[dict[str, xr.Dataset]], seconds: float) -> xr.DataTree:
+    groups = dict(chains[0])
+    for name, first in chains[0].items():
+        if "chain" in first.dims:
+            joined = xr.concat([chain[name] for chain in chains], "chain", join="exact")
+            groups[name] = joined.assign_coords(chain=np.arange(len(chains)))
+            groups[name].attrs["sampling_time"] = seconds
+    return xr.DataTree.from_dict(groups)

@@ -1,0 +1,62 @@
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+import xarray as xr
+from distributed import Client
+
+import hdpzoo as hz
+from tests.fits import sample
+from tests.models.zoo import MODELS
+
+OPTIONS = {
+    "draws": 30,
+    "tune": 10,
+    "chains": 3,
+    "random_seed": 7,
+    "compute_convergence_checks": False,
+}
+
+
+def build(name):
+    return MODELS[name].factory(MODELS[name].data)
+
+
+def assert_same_draws(idata, model):
+    expected = sample(model, **OPTIONS)
+    assert set(idata.children) == set(expected.children)
+    for group in expected.children:
+        xr.testing.assert_equal(idata[group].to_dataset(), expected[group].to_dataset())
+
+
+def test_a_process_pool_gives_the_draws_of_pm_sample():
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as executor:
+        for model in map(build, MODELS):
+            assert_same_draws(hz.sample_on(executor, model, **OPTIONS), model)
+
+
+def test_a_dask_worker_that_dies_costs_no_chain(tmp_path):
+    marker = tmp_path / "died"
+
+    def die_once(trace, draw):
+        if draw.draw_idx == 20 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+
+    model = build("hdp_topics")
+    cluster = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with Client(**cluster, local_directory=tmp_path) as client:
+        idata = hz.sample_on(client.get_executor(), model, callback=die_once, **OPTIONS)
+    assert marker.exists()
+    assert_same_draws(idata, model)
+
+
+def test_a_workers_error_reaches_the_caller():
+    with ThreadPoolExecutor(2) as executor, pytest.raises(ValueError, match="`sweeps`"):
+        hz.sample_on(executor, build("hdp_topics"), crf_gibbs={"sweeps": 0})

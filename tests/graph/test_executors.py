@@ -3,11 +3,10 @@ import os
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
-import xarray as xr
 from distributed import Client
 
 import hdpzoo as hz
-from tests.fits import sample
+from tests.fits import assert_same_run, sample
 from tests.models.zoo import MODELS
 
 OPTIONS = {
@@ -23,17 +22,10 @@ def build(name):
     return MODELS[name].factory(MODELS[name].data)
 
 
-def assert_same_draws(idata, model):
-    expected = sample(model, **OPTIONS)
-    assert set(idata.children) == set(expected.children)
-    for group in expected.children:
-        xr.testing.assert_equal(idata[group].to_dataset(), expected[group].to_dataset())
-
-
 def test_a_process_pool_gives_the_draws_of_pm_sample():
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as executor:
         for model in map(build, MODELS):
-            assert_same_draws(hz.sample_on(executor, model, **OPTIONS), model)
+            assert_same_run(hz.sample_on(executor, model, **OPTIONS), sample(model, **OPTIONS))
 
 
 def test_a_dask_worker_that_dies_costs_no_chain(tmp_path):
@@ -54,7 +46,7 @@ def test_a_dask_worker_that_dies_costs_no_chain(tmp_path):
     with Client(**cluster, local_directory=tmp_path) as client:
         idata = hz.sample_on(client.get_executor(), model, callback=die_once, **OPTIONS)
     assert marker.exists()
-    assert_same_draws(idata, model)
+    assert_same_run(idata, sample(model, **OPTIONS))
 
 
 def test_a_workers_error_reaches_the_caller():

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import pytest
-import xarray as xr
 
 import hdpzoo as hz
-from tests.fits import sample
+from tests.fits import assert_same_run, sample
 from tests.models.zoo import MODELS, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning")
@@ -33,8 +32,7 @@ def fitted(model):
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_a_seed_fixes_the_draws_on_any_number_of_cores(model, context):
     serial, parallel = fitted(model), sample(build(model), **SHORT, cores=2, mp_ctx=context)
-    for group in ("posterior", "sample_stats"):
-        xr.testing.assert_equal(serial[group].to_dataset(), parallel[group].to_dataset())
+    assert_same_run(parallel, serial)
     assert not np.array_equal(*serial.sample_stats["partition_logp"])
 
 

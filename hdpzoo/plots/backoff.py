@@ -62,6 +62,7 @@ def plot_backoff(
     axes.set_yticks(rows, labels)
     axes.set(xlabel="Probability", xlim=(0, 1.03 * left.max()), ylim=(len(shares) - 0.4, -0.6))
     axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=5)
     where = shares.columns[0] if shares.shape[1] > 2 else "with no context"
     axes.set_title(f"Next word {plain(where)}", loc="left")
     canvas.legend(

@@ -50,6 +50,10 @@ class Sampler(ABC):
     tune: int = 400  # the default number of warm-up draws
     sweeps: int = 1  # the default number of sweeps per draw
     max_sweeps: int = 1  # warm-up raises the sweeps as far as this while draws are correlated
+    per_chain: tuple[str, ...] = ()  # attributes that belong to a chain, and are not pickled
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self.per_chain}
 
     @abstractmethod
     def start(self, chain: Chain) -> None:

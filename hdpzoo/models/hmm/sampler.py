@@ -68,6 +68,7 @@ class HmmSampler(Sampler):
 
     progress = ("n_clusters", "States")
     watched = ("n_clusters", "partition_logp", "effective_clusters")
+    per_chain = ("_chain", "_variables")
 
     def __init__(self, settings: Settings, inputs: Inputs) -> None:
         self.settings = settings
@@ -89,9 +90,6 @@ class HmmSampler(Sampler):
         self.start(Chain(np.random.default_rng(0), 0, 0, 1, 1))
         self.advance(0, {})
         del self._chain, self._variables
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_chain", "_variables")}
 
     def start(self, chain: Chain) -> None:
         typical = round(self.settings.typical_states)

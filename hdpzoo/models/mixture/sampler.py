@@ -35,6 +35,8 @@ class Settings(NamedTuple):
 class MixtureSampler(Sampler):
     """Collapsed Gibbs on the infinite mixture, then a draw of its first sticks and atoms."""
 
+    per_chain = ("_chain", "_variables", "sticks")
+
     def __init__(self, settings: Settings, inputs: Inputs) -> None:
         self.settings = settings
         values = settings.product.check(self.rows(inputs), "data")
@@ -91,9 +93,6 @@ class MixtureSampler(Sampler):
             too_many = bool(chain.number % 2)
             self._chain = start_chain(self.problem, settings.pilot, too_many, rng, n_atoms)
         self._variables = self._chain.components.variables(settings.truncation)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_chain", "_variables", "sticks")}
 
     def advance(
         self, sweeps: int, given: Mapping[str, Any]

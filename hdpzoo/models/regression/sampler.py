@@ -64,6 +64,7 @@ class LinearSampler(Sampler):
 
     tune = 0
     watched = ()
+    per_chain = ("_components",)
 
     def __init__(self, product: Product, names: list[str], inputs: Inputs) -> None:
         self.product, self.values = product, _rows(product, names, inputs)
@@ -72,9 +73,6 @@ class LinearSampler(Sampler):
     def start(self, chain: Chain) -> None:
         self._rng, self._components = chain.rng, Components(self.product, self.values, 1)
         components.tally(self._components.blocks, 1, np.zeros(len(self.values), np.int64))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_components"}
 
     def advance(
         self, sweeps: int, given: Mapping[str, Any]

@@ -8,6 +8,7 @@ from .families.mvnormal import MvNormal as MvNormal
 from .families.normal import Normal as Normal
 from .families.poisson import Poisson as Poisson
 from .graph.executors import sample_on as sample_on
+from .graph.resume import resume as resume
 from .graph.step import CRFGibbs as CRFGibbs
 from .models.hmm.dynamics import change_points as change_points
 from .models.hmm.dynamics import forecast as forecast

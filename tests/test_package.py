@@ -11,9 +11,9 @@ ROOT = Path(hdpzoo.__file__).parent
 LAYERS = [
     "kernels",
     "data",
+    "stats",
     "graph",
     "families",
-    "stats",
     "processes",
     "models",
     "results",

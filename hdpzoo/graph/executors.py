@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -56,14 +57,13 @@ def sample_on(
             "`cores` does not apply: the executor decides how many chains run at once."
         )
     seeds = get_random_generator(random_seed).bit_generator.seed_seq.state
-    job, started = cloudpickle.dumps((model, options)), time.time()
-    futures = [
-        # pm.sample gives each chain the next child of its seed, so a task skips the earlier ones.
-        executor.submit(
-            _run_chain, job, seeds | {"n_children_spawned": seeds["n_children_spawned"] + chain}
-        )
-        for chain in range(whole_number("chains", chains))
-    ]
+    starts = options.pop("initvals", None)
+    if not isinstance(starts, Sequence):
+        starts = [starts] * whole_number("chains", chains)
+    elif len(starts) != chains:
+        raise ValueError(f"`initvals` holds {len(starts)} starts for {chains} chains.")
+    job, started = cloudpickle.dumps((model, options, starts)), time.time()
+    futures = [executor.submit(_run_chain, job, seeds, chain) for chain in range(chains)]
     try:
         idata = _join([future.result() for future in futures], time.time() - started)
     finally:
@@ -74,12 +74,14 @@ def sample_on(
     return idata
 
 
-def _run_chain(job: bytes, seeds: dict[str, Any]) -> dict[str, xr.Dataset]:
-    rng = np.random.default_rng(np.random.SeedSequence(**seeds))
+def _run_chain(job: bytes, seeds: dict[str, Any], chain: int) -> dict[str, xr.Dataset]:
+    # pm.sample gives each chain the next child of its seed, so a task skips the earlier ones.
+    skipped = {"n_children_spawned": seeds["n_children_spawned"] + chain}
+    rng = np.random.default_rng(np.random.SeedSequence(**seeds | skipped))
     alone = {"chains": 1, "cores": 1, "quiet": True, "compute_convergence_checks": False}
     with _ONE_CHAIN_AT_A_TIME:
-        model, options = cloudpickle.loads(job)
-        idata = pm.sample(model=model, **options | alone | {"random_seed": rng})
+        model, options, starts = cloudpickle.loads(job)
+        idata = pm.sample(model=model, random_seed=rng, initvals=starts[chain], **options | alone)
     return {name: group.to_dataset() for name, group in idata.children.items()}
 
 

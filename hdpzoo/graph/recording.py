@@ -1,9 +1,12 @@
 """Keep large variables out of the trace, which would otherwise hold a copy for every draw."""
 
 import copy
+import math
+from collections.abc import Mapping
 from functools import cache
 from typing import Any, Literal
 
+import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
@@ -33,6 +36,19 @@ def limit_recording(model: pm.Model) -> None:
     """
     if not isinstance(model, _Limited) and any(map(_record_of, model.free_RVs)):
         model.__class__ = _limited(model.__class__)
+
+
+def recorded_bytes(model: pm.Model, point: Mapping[str, np.ndarray]) -> int:
+    """Roughly what a trace holds of one draw's variables. `point` gives the free ones' sizes."""
+    free = sum(
+        point[model.rvs_to_values[rv].name].nbytes * (2 if model.rvs_to_transforms[rv] else 1)
+        for rv in model.free_RVs
+        if not _record_of(rv)
+    )
+    dims = (model.named_vars_to_dims.get(variable.name, ()) for variable in model.deterministics)
+    return free + sum(
+        8 * math.prod(len(model.coords.get(dim) or [0]) for dim in own) for own in dims
+    )
 
 
 def _record_of(variable: TensorVariable) -> Record | None:

@@ -1,6 +1,7 @@
 """What a model gives `CRFGibbs`: a plan that hangs on its variables, and a sampler."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.kernels.hyperparameters import Prior
+from hdpzoo.kernels.sticks import Sticks
+from hdpzoo.kernels.team import Team
+from hdpzoo.stats.fit import Fit
 
 
 class Hyperparameter(NamedTuple):
@@ -28,6 +32,15 @@ class Chain(NamedTuple):
     tune: int
     draws: int
     initial_clusters: int | None
+    team: Team
+    previous: Any = None  # what `Sampler.last_state` returned, if the chain goes on from there
+
+
+class Footprint(NamedTuple):
+    """The most memory that one chain takes, in bytes, beyond what the sampler already holds."""
+
+    chain: int  # its state and scratch, while it runs
+    statistics: int = 0  # the arrays among the statistics, over all of its draws
 
 
 class Inputs(NamedTuple):
@@ -51,9 +64,21 @@ class Sampler(ABC):
     sweeps: int = 1  # the default number of sweeps per draw
     max_sweeps: int = 1  # warm-up raises the sweeps as far as this while draws are correlated
     per_chain: tuple[str, ...] = ()  # attributes that belong to a chain, and are not pickled
+    advice: str = ""  # a sentence on how to make this model take less memory
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in self.per_chain}
+
+    def footprint(self, draws: int, threads: int) -> Footprint:
+        """The memory that a chain will take. It counts, and allocates nothing."""
+        return Footprint(0)
+
+    def last_state(self, fit: Fit) -> Any:
+        """What `start` needs to continue the one chain in `fit`, checked. It must pickle.
+
+        `fit` is of the same model and data, but may have come from any file.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def start(self, chain: Chain) -> None:
@@ -69,6 +94,24 @@ class Sampler(ABC):
         The free variables are returned untransformed; entries that the step does not own are
         ignored.
         """
+
+
+STICK_STATISTICS = {
+    "n_clusters": np.int64,
+    "partition_logp": float,
+    "leftover_mass": float,
+    "truncation_binds": bool,
+}
+
+
+def stick_statistics(sticks: Sticks, n_sticks: int, n_clusters: int, logp: float) -> dict[str, Any]:
+    """The statistics that every stick-breaking model records."""
+    return {
+        "n_clusters": n_clusters,
+        "partition_logp": logp,
+        "leftover_mass": math.exp(sticks.log_weights[n_sticks - 1] - sticks.logits[n_sticks - 1]),
+        "truncation_binds": sticks.binds,
+    }
 
 
 @dataclass(frozen=True, eq=False)

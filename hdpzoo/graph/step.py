@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from numpy.random import Generator
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
@@ -16,8 +17,14 @@ from rich.table import Column
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.graph.binding import Binding, Point
+from hdpzoo.graph.endings import read_endings
 from hdpzoo.graph.pacing import Pace
-from hdpzoo.graph.sampler import Chain, Sampler, plan_of
+from hdpzoo.graph.recording import recorded_bytes
+from hdpzoo.graph.run import Run, current_run
+from hdpzoo.graph.sampler import Chain, Footprint, Sampler, plan_of
+from hdpzoo.kernels.team import Team
+
+MAX_THREADS = 256
 
 
 class CRFGibbs(BlockedStep):
@@ -36,6 +43,12 @@ class CRFGibbs(BlockedStep):
     initial_clusters : int, optional
         The number of clusters that every chain starts with. By default some chains start with too
         few and some with too many, so that R-hat can tell when one is stuck.
+    threads : int
+        Threads that share each chain's sweeps, for large mixtures, regressions, topics and HMMs. A
+        seed and this number fix the draws. Fewer really run if the chains leave too few cores.
+    start_from : DataTree, optional
+        An earlier run of this model, whose chains go on with no warm-up. `resume` does this, and
+        joins the two runs.
     model : pm.Model, optional
         By default, the model whose context is open.
 
@@ -55,6 +68,8 @@ class CRFGibbs(BlockedStep):
         *,
         sweeps: int | None = None,
         initial_clusters: int | None = None,
+        threads: int = 1,
+        start_from: xr.DataTree | None = None,
         model: pm.Model | None = None,
         initial_point: Point | None = None,
         compile_kwargs: dict[str, Any] | None = None,
@@ -66,6 +81,11 @@ class CRFGibbs(BlockedStep):
         self._initial_clusters = (
             None if initial_clusters is None else whole_number("initial_clusters", initial_clusters)
         )
+        self._threads = whole_number("threads", threads)
+        if self._threads > MAX_THREADS:
+            raise ValueError(f"`threads` must be at most {MAX_THREADS}; got {threads}.")
+        if start_from is not None and initial_clusters is not None:
+            raise ValueError("`initial_clusters` does not apply to chains that are continued.")
         if vars is None:
             claimed = [variable for variable in model.free_RVs if plan_of(variable)]
         else:
@@ -73,11 +93,16 @@ class CRFGibbs(BlockedStep):
         plans = [plan for variable in claimed if (plan := plan_of(variable))]
         if not plans or len(plans) < len(claimed):
             raise ValueError("CRFGibbs samples only variables that an hdpzoo factory made.")
-        self.vars = [model.rvs_to_values[variable] for variable in claimed]
+        self._vars = [model.rvs_to_values[variable] for variable in claimed]
         self.rng = get_random_generator(rng)
         start = initial_point or model.initial_point()
         distinct = {plan.prefix: plan for plan in plans}.values()
         self._bindings = [Binding(plan, model, claimed, start) for plan in distinct]
+        self._endings = [
+            [] if start_from is None else read_endings(binding, model, start_from)
+            for binding in self._bindings
+        ]
+        self._recorded, self._run = recorded_bytes(model, start), Run()
         self._paces: list[Pace] = []
         self.tune = True
 
@@ -90,7 +115,26 @@ class CRFGibbs(BlockedStep):
         self.stats_dtypes_shapes: dict[str, Any] = {
             name: (dtype, None if dtype is object else []) for name, dtype in dtypes.items()
         }
-        self.default_tune_steps = max(binding.sampler.tune for binding in self._bindings)
+        tune = max(sampler.tune for sampler in self.samplers)
+        self.default_tune_steps = tune if start_from is None else 0
+        self._size_up_run()
+
+    @property
+    def vars(self) -> list[TensorVariable]:
+        """The value variables that this step draws."""
+        # `pm.sample` reads this from a step that was built for it, before it allocates the trace.
+        self._size_up_run()
+        return self._vars
+
+    def _size_up_run(self) -> None:
+        """Take note of the run that `pm.sample` is about to make, and refuse one too large."""
+        run = current_run(self.default_tune_steps)
+        if run and run != self._run:
+            footprints = [sampler.footprint(run.draws, self._threads) for sampler in self.samplers]
+            advice = " ".join(dict.fromkeys(sampler.advice for sampler in self.samplers))
+            total = Footprint(*map(sum, zip(*footprints, strict=True)))
+            run.check_memory(total, self._recorded, advice)
+            self._run = run
 
     @property
     def samplers(self) -> list[Sampler]:
@@ -106,19 +150,27 @@ class CRFGibbs(BlockedStep):
         """Start a new chain."""
         super().setup_chain(rng, tune, draws)
         # PyMC does not pass the chain's number, but spawns the chains' generators in order.
-        number = sum(getattr(self.rng.bit_generator.seed_seq, "spawn_key", ()))
+        keys = getattr(self.rng.bit_generator.seed_seq, "spawn_key", None) or (0,)
+        workers = self._run.cores_per_chain if self._threads > 1 else 1
         self.tune = tune > 0
         self._paces = []
-        for binding in self._bindings:
+        for binding, endings in zip(self._bindings, self._endings, strict=True):
             sampler = binding.sampler
-            sampler.start(Chain(self.rng, number, tune, draws, self._initial_clusters))
+            ending = endings[keys[0] % len(endings)] if endings else None
+            # The seed of the first run must not serve the same random numbers again.
+            rng = ending.generator(self.rng) if ending else self.rng
+            team, previous = Team(rng, self._threads, workers), ending.state if ending else None
+            sampler.start(
+                Chain(rng, sum(keys), tune, draws, self._initial_clusters, team, previous)
+            )
+            fixed = self._sweeps or (ending.sweeps if ending else None)
             # No number of our sweeps hastens a hyperparameter that another step moves.
             limit = (
                 min(sampler.max_sweeps, 2 * sampler.sweeps)
                 if binding.follows
                 else sampler.max_sweeps
             )
-            self._paces.append(Pace(self._sweeps or sampler.sweeps, self._sweeps or limit))
+            self._paces.append(Pace(fixed or sampler.sweeps, fixed or limit))
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Make one draw."""

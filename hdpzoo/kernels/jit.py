@@ -17,7 +17,7 @@ OPTIONS: dict[str, Any] = {
 
 
 def _cached[F: Callable[..., Any]](function: F, **options: Any) -> F:
-    dispatcher = numba.njit(**OPTIONS, **options)(function)
+    dispatcher = numba.njit(nogil=True, **OPTIONS, **options)(function)
     cache_on_disk(dispatcher, function.__code__.co_filename)
     return cast(F, dispatcher)
 

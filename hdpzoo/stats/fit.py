@@ -8,6 +8,7 @@ import xarray as xr
 from hdpzoo.data.spec import SPEC_NAME, decode_spec, qualify
 
 SAMPLE_DIMS = ("chain", "draw")
+GROUPS = ("posterior", "sample_stats", "constant_data", "observed_data")
 MAX_OUTPUT_NUMBERS = 500_000_000
 
 
@@ -79,6 +80,18 @@ class Fit:
         """The same as `draws`, with the chains joined into one leading axis."""
         values = self.draws(name).values
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+    def last(self, name: str) -> np.ndarray:
+        """The last draw of the last chain."""
+        return self.draws(name)[-1, -1].values
+
+    def chains(self) -> list["Fit"]:
+        """The fit of each chain alone."""
+        labels = self.sample_coords["chain"]
+        if "chain" not in self.idata["posterior"].dims:
+            return [self]
+        used = self.idata.filter(lambda group: group.name in GROUPS)
+        return [Fit(used.sel(chain=[label]), self.prefix) for label in labels]
 
     def by_chain(self, flat: np.ndarray, *dims: str) -> xr.DataArray:
         """An array whose first axis runs over all draws, as (chain, draw, *dims)."""

@@ -2,13 +2,15 @@
 
 import math
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from hdpzoo.data.stripes import HEADER, STATISTIC, unpack
-from hdpzoo.stats.fit import Fit
+from hdpzoo.data.stripes import HEADER, STATISTIC, Striper, unpack
+from hdpzoo.stats.fit import Fit, spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +19,14 @@ class Snapshot:
 
     chain: int  # the labels of the draw at which it was taken
     draw: int
-    stripes: xr.DataArray
+    length: int  # in bytes
+    stripes: xr.Variable  # all of its chain's
+    positions: np.ndarray  # of its own
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The state's arrays. They may come from a file: check them before compiled code does."""
-        rows = self.stripes.values.astype(np.uint8, copy=False).reshape(len(self.stripes), -1)
+        own = self.stripes[self.positions].values
+        rows = own.astype(np.uint8, copy=False).reshape(len(own), -1)
         header = _headers(rows)[0]
         packed = rows[:, HEADER.itemsize :].tobytes()[: header["length"]]
         if zlib.crc32(packed) != header["checksum"]:
@@ -32,32 +37,66 @@ class Snapshot:
         return unpack(packed)
 
 
-def read_snapshots(fit: Fit) -> list[Snapshot]:
-    """Every state whose stripes are all in the trace, chain by chain, earliest first."""
+def read_snapshots(fit: Fit, most: int) -> list[Snapshot]:
+    """Up to `most` evenly spaced states of each chain, earliest first, ending with its last."""
     fit.sample_coords  # noqa: B018  (refuses a DataTree without draws)
     stripes = fit.draws(STATISTIC)
-    chains, draws = stripes["chain"].values, stripes["draw"].values
-    header_rows = math.ceil(HEADER.itemsize / stripes.shape[-1])
     found, needed = [], 0
-    for position, chain in enumerate(chains):
-        tops = stripes[position, :, :header_rows].values
-        headers = _headers(tops.astype(np.uint8).reshape(len(draws), -1))
-        busy = np.flatnonzero(headers["count"])
-        for state in np.unique(headers["state"][busy]):
-            own = busy[headers["state"][busy] == state]
-            own = own[np.unique(headers["index"][own], return_index=True)[1]]
-            needed = int(headers["count"][own[0]])
-            if len(own) == needed:
-                found.append(Snapshot(chain.item(), draws[own[0]].item(), stripes[position, own]))
+    for position in range(stripes.sizes["chain"]):
+        whole, count = _whole_states(stripes[position])
+        found += [whole[i] for i in len(whole) - 1 - spread(len(whole), most)[::-1]]
+        needed = max(needed, count)
     if not found:
-        spread = f"{needed} consecutive draws" if needed else "a run of consecutive draws"
+        across = f"{needed} consecutive draws" if needed else "a run of consecutive draws"
         raise ValueError(
-            f"These {len(draws)} draws hold no whole state of the model. Each state is stored in "
-            f"`{fit.full(STATISTIC)}` across {spread}, and some of those are missing: the draws "
-            "were thinned or cut, or sampling was interrupted. Use all of the draws, or sample "
-            "for longer."
+            f"These {stripes.sizes['draw']} draws hold no whole state of the model. Each state is "
+            f"stored in `{fit.full(STATISTIC)}` across {across}, and some of those are missing: "
+            "the draws were thinned or cut, or sampling was interrupted. Use all of the draws, or "
+            "sample for longer."
         )
     return found
+
+
+def join_stripes(first: xr.DataArray, second: xr.DataArray) -> np.ndarray:
+    """The statistic of one run that made the draws of both: (chain, draw, side, side).
+
+    Each state is listed no later than it was taken, so that cutting off early draws drops it.
+    """
+    draws = np.concatenate([first["draw"], second["draw"]])
+    chains = [
+        [_whole_states(part[position])[0] for part in (first, second)]
+        for position in range(first.sizes["chain"])
+    ]
+    n_states = max(len(part) for parts in chains for part in parts)
+    capacity = max(state.length for parts in chains for part in parts for state in part)
+    joined = []
+    for old, new in chains:
+        states, striper = old + new, Striper(0, len(draws), n_states, capacity)
+        picks = np.searchsorted([state.draw for state in states], draws[striper.starts])
+        chosen = iter([*(states[min(i, len(states) - 1)] for i in picks[:-1]), states[-1]])
+        joined.append(np.concatenate([striper.stripe(partial(_next, chosen)) for _ in draws]))
+    return np.stack(joined)
+
+
+def _next(states: Iterator[Snapshot]) -> dict[str, np.ndarray]:
+    return next(states).arrays()
+
+
+def _whole_states(stripes: xr.DataArray) -> tuple[list[Snapshot], int]:
+    """The states of one chain whose stripes are all there, and how many stripes a state has."""
+    chain, draws, stored = stripes["chain"].item(), stripes["draw"].values, stripes.variable
+    tops = stored[:, : math.ceil(HEADER.itemsize / stored.shape[-1])].values
+    headers = _headers(tops.astype(np.uint8).reshape(len(draws), -1))
+    busy = np.flatnonzero(headers["count"])
+    # This sorts the stripes, and drops those that a selection has repeated.
+    busy = busy[np.unique(headers[["state", "index"]][busy], return_index=True)[1]]
+    states = np.split(busy, np.flatnonzero(np.diff(headers["state"][busy])) + 1)
+    whole = [
+        Snapshot(chain, draws[own[0]].item(), int(headers["length"][own[0]]), stored, own)
+        for own in states
+        if own.size and own.size == headers["count"][own[0]]
+    ]
+    return whole, int(headers["count"].max())
 
 
 def _headers(rows: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from hdpzoo.kernels.draws import log_add
 from hdpzoo.kernels.group_weights import draw_scores
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks
+from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.burn_in import burn_in
 from hdpzoo.models.hmm.chain import HmmChain, Problem, default_moves
 from hdpzoo.models.hmm.path import Path, log_probability, self_bias
@@ -87,7 +88,7 @@ class HmmSampler(Sampler):
         self.sweeps = int(np.clip(FIRST_WORK / work, 1, 8))
         self.max_sweeps = int(np.clip(MOST_WORK / work, 1, MOST_SWEEPS))
         # Loading the compiled code here saves each forked chain from doing so.
-        self.start(Chain(np.random.default_rng(0), 0, 0, 1, 1))
+        self.start(Chain(rng := np.random.default_rng(0), 0, 0, 1, 1, Team(rng)))
         self.advance(0, {})
         del self._chain, self._variables
 

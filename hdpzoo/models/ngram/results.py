@@ -43,7 +43,7 @@ def language_model(
     """
     fit = Fit(idata, name)
     fit.require("language_model", "ngram")
-    snapshots = read_snapshots(fit)
+    snapshots = read_snapshots(fit, 20)
     vocabulary = Vocabulary(fit.spec["vocabulary"], fit.spec["unit"])
     n_words = len(vocabulary.words)
     stored = fit.constant("words")

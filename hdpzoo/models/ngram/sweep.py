@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.data.stripes import STATISTIC, Striper
+from hdpzoo.data.stripes import STATISTIC, Striper, capacity_for
 from hdpzoo.graph.sampler import Chain, Hyperparameter, Sampler
 from hdpzoo.kernels.hyperparameters import Prior
 from hdpzoo.kernels.jit import compiled
@@ -107,7 +107,7 @@ class NgramSampler(Sampler):
         )
         self._fresh = True
         sizes = {name: array.nbytes for name, array in self.state.arrays().items()}
-        self._striper = Striper(chain.tune, chain.draws, KEPT_STATES, sizes)
+        self._striper = Striper(chain.tune, chain.draws, KEPT_STATES, capacity_for(sizes.values()))
 
     def advance(
         self, sweeps: int, given: Mapping[str, Any]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.data.stripes import STATISTIC, Striper
+from hdpzoo.data.stripes import STATISTIC, Striper, capacity_for
 from hdpzoo.graph.sampler import Chain, Hyperparameter, Inputs, Sampler
 from hdpzoo.kernels.sticks import UNOCCUPIED, break_sticks
 from hdpzoo.models.topics.franchise import CONCENTRATION, MAX_TOPICS
@@ -76,7 +76,7 @@ class TopicSampler(Sampler):
             "weights": 4 * (min(n_tokens, MAX_TOPICS) + 1),
             "hyperparameters": 8 * len(Priors._fields),
         }
-        self._striper = Striper(chain.tune, chain.draws, N_STATES, sizes)
+        self._striper = Striper(chain.tune, chain.draws, N_STATES, capacity_for(sizes.values()))
 
     def advance(
         self, sweeps: int, given: Mapping[str, Any]

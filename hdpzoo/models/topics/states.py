@@ -135,7 +135,7 @@ class TopicFit:
         self.vocabulary = pd.Index(fit.spec["vocabulary"], name="word")
         stored = fit.constant("words"), fit.constant("document_lengths")
         self.tokens = unfold(*stored, len(self.vocabulary))
-        self.snapshots = read_snapshots(fit)
+        self.snapshots = read_snapshots(fit, 6)
         first_chain = self.snapshots[0].chain
         self.reference = [kept for kept in self.snapshots if kept.chain == first_chain][-1]
 

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from hdpzoo.graph.sampler import Chain
+from hdpzoo.kernels.team import Team
 from hdpzoo.models.ngram.franchise import build_franchise, nodes_with_rows
 from hdpzoo.models.ngram.joint import SeatingVector
 from hdpzoo.models.ngram.sweep import NgramSampler
@@ -110,7 +111,7 @@ class Harness:
         self.lone = {g: (1,) for g, n in zip(grams, self.trie.occurrences, strict=True) if n == 1}
         self.layout = SeatingVector(build_franchise(self.trie))
         self.sampler = NgramSampler(self.layout, hyperparameters)
-        self.sampler.start(Chain(rng, 0, 10**9, 1, None))
+        self.sampler.start(Chain(rng, 0, 10**9, 1, None, Team(rng)))
 
     def read(self):
         sizes, franchise = self.sampler.seating.size.tolist(), self.sampler.state.franchise

@@ -1,0 +1,86 @@
+"""Continue the chains of a finished run."""
+
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from pymc.stats.convergence import log_warnings, run_convergence_checks
+from pymc.util import get_random_generator
+
+from hdpzoo.graph.executors import sample_on
+from hdpzoo.graph.sampler import plan_of
+from hdpzoo.stats.joining import join_runs
+
+
+def resume(
+    idata: xr.DataTree,
+    model: pm.Model | None = None,
+    *,
+    draws: int = 1000,
+    executor: Executor | None = None,
+    random_seed: int | np.random.Generator | None = None,
+    compute_convergence_checks: bool = True,
+    **options: Any,
+) -> xr.DataTree:
+    """Add `draws` to each chain of a run, with no new warm-up, and return the whole run.
+
+    Parameters
+    ----------
+    idata : DataTree
+        What `pm.sample` returned, perhaps interrupted, or saved and opened again. It is not
+        changed. Groups that were computed from its draws, such as `log_likelihood`, are left out of
+        the result.
+    model : pm.Model, optional
+        The same model, of the same data. By default, the model whose context is open.
+    draws : int
+        The number of new draws in each chain.
+    executor : concurrent.futures.Executor, optional
+        Where to run the chains, as in `sample_on`.
+    random_seed, compute_convergence_checks, **options
+        As in `pm.sample`. If other step methods sample part of the model, they start from their
+        last draws, and tune again for `tune` draws.
+
+    Examples
+    --------
+    >>> import pymc as pm, hdpzoo as hz
+    >>> with hz.dp_mixture([1.1, 0.9, 1.3, 7.2, 6.8]):
+    ...     idata = pm.sample(draws=300, quiet=True)
+    ...     longer = hz.resume(idata, draws=700, quiet=True)
+    >>> longer.posterior.sizes["draw"]
+    1000
+    """
+    model = pm.modelcontext(model)
+    for name in ("chains", "step", "initvals"):
+        if name in options:
+            raise ValueError(
+                f"`{name}` does not apply: each chain of `idata` goes on from where it stopped. "
+                "Give the step's options as crf_gibbs={...}."
+            )
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise TypeError("`idata` must be the DataTree that pm.sample() returned.")
+    posterior = idata["posterior"].to_dataset()
+    if not {"chain", "draw"} <= set(posterior.dims):
+        raise ValueError(
+            "`idata` has lost its `chain` or `draw` dim. Select with lists: chain=[0]."
+        )
+    others = [rv.name for rv in model.free_RVs if not plan_of(rv) and rv.name in posterior]
+    initvals = [
+        {name: posterior[name].isel(chain=chain, draw=-1).values for name in others}
+        for chain in range(posterior.sizes["chain"])
+    ]
+    options |= {
+        "draws": draws,
+        "chains": len(initvals),
+        "initvals": initvals,
+        "crf_gibbs": options.get("crf_gibbs", {}) | {"start_from": idata},
+        # A new generator numbers its children from zero, which tells each chain whose it is.
+        "random_seed": int(get_random_generator(random_seed, copy=False).integers(2**63)),
+        "compute_convergence_checks": False,
+    }
+    more = sample_on(executor, model, **options) if executor else pm.sample(model=model, **options)
+    whole = join_runs(idata, more)
+    if compute_convergence_checks and not options.get("quiet"):
+        log_warnings(run_convergence_checks(whole, model))
+    return whole

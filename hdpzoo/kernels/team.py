@@ -1,0 +1,40 @@
+"""The threads that share one chain's work."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from numpy.random import Generator
+
+
+class Team:
+    """Splits work into `size` shares, and runs them on `workers` threads.
+
+    Each share has its own generator, so the draws depend on `size` and never on `workers`. Threads
+    last for one call only, which leaves none for a later fork to inherit.
+    """
+
+    def __init__(self, rng: Generator, size: int = 1, workers: int = 1) -> None:
+        self.size, self.workers = size, min(size, workers)
+        self.rngs = [rng] if size == 1 else rng.spawn(size)
+
+    def map[T](self, function: Callable[..., T], *shares: Iterable[Any]) -> list[T]:
+        """Call a compiled `function` on each share, like the built-in, and wait for all."""
+        calls = [partial(function, *arguments) for arguments in zip(*shares, strict=True)]
+        if self.workers == 1 or len(calls) == 1:
+            return _call_each(calls)
+        first, *others = (calls[part] for part in cut(len(calls), self.workers))
+        with ThreadPoolExecutor(len(others)) as pool:
+            futures = [pool.submit(_call_each, part) for part in others]
+            results = _call_each(first)
+        return results + [result for future in futures for result in future.result()]
+
+
+def cut(length: int, n_parts: int) -> list[slice]:
+    """Consecutive slices, as even as can be, that cover `length` items."""
+    return [slice(length * i // n_parts, length * (i + 1) // n_parts) for i in range(n_parts)]
+
+
+def _call_each[T](calls: list[partial[T]]) -> list[T]:
+    return [call() for call in calls]

@@ -1,7 +1,7 @@
 """The arrays and compiled kernels of a product of families, ready for `kernels.components`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -46,6 +46,13 @@ class Arrays(NamedTuple):
     spare: np.ndarray  # scratch: one record
 
 
+class Share(NamedTuple):
+    """Some rows, numbered from zero, with the common atoms and prior, and records of their own."""
+
+    blocks: np.ndarray
+    arrays: list[Arrays]  # keeps alive what `blocks` points to
+
+
 class Components:
     """Room for `n_slots` clusters of the checked (row, column) `values`.
 
@@ -78,6 +85,29 @@ class Components:
                 views[block.names[name]] = arrays.prior[*np.index_exp[index], ...]
         return views
 
+    def load(self, values: Mapping[str, np.ndarray], n_atoms: int) -> None:
+        """Set the first atoms and the learned hyperparameters, named as by `variables`."""
+        for name, view in self.variables(n_atoms).items():
+            view[...] = values[name]
+        for entry, arrays in zip(self.blocks, self.arrays, strict=True):
+            if entry["weigh"]:
+                arrays.records[:n_atoms, entry["n_statistics"] :] = arrays.atoms[:n_atoms]
+
+    def share(self, rows: slice) -> "Share":
+        """What one thread needs to work on these rows."""
+        blocks, memory = self.blocks.copy(), []
+        for entry, arrays in zip(blocks, self.arrays, strict=True):
+            own = arrays._replace(
+                values=arrays.values[rows],
+                rows=arrays.rows[rows],
+                records=np.zeros(arrays.records.shape),
+                tile=np.empty_like(arrays.tile),
+                spare=np.empty_like(arrays.spare),
+            )
+            _point(entry, own)
+            memory.append(own)
+        return Share(blocks, memory)
+
     def observations(self, rng: np.random.Generator) -> np.ndarray:
         """A (row, column) table whose missing cells are draws, once `complete` has been called."""
         table = np.empty((len(self.arrays[0].rows), len(self.product.schema.columns)))
@@ -85,6 +115,11 @@ class Components:
             drawn = block.family.observe(arrays.rows[:, : len(block.positions)], rng)
             table[:, block.positions] = np.where(np.isnan(arrays.values), drawn, arrays.values)
         return table
+
+
+def _point(entry: np.void, arrays: Arrays) -> None:
+    for name in ARRAYS:
+        entry[name] = getattr(arrays, name).ctypes.data
 
 
 def _allocate(block: Block, values: np.ndarray, n_slots: int, entry: np.void) -> Arrays:
@@ -111,8 +146,7 @@ def _allocate(block: Block, values: np.ndarray, n_slots: int, entry: np.void) ->
     for name, function in block.family.kernels._asdict().items():
         if function and not unused.get(name):
             entry[name] = _compile(name, function).address
-    for name in ARRAYS:
-        entry[name] = getattr(arrays, name).ctypes.data
+    _point(entry, arrays)
     entry["n_columns"], entry["row_width"] = values.shape[1], rows.shape[1]
     entry["n_statistics"], entry["record_width"] = layout.n_statistics, record_width
     entry["atom_width"] = block.atom_width

@@ -296,13 +296,32 @@ def log_held(held: np.ndarray, labels: np.ndarray, scratch: np.ndarray) -> float
 
 
 @kernel
-def tally(blocks: np.ndarray, n_slots: int, labels: np.ndarray) -> None:
-    """Recompute and refresh the first `n_slots` slots from the rows' labels."""
+def accumulate(blocks: np.ndarray, n_slots: int, labels: np.ndarray) -> None:
+    """Recompute the statistics of the first `n_slots` slots from the rows' labels."""
     for slot in range(n_slots):
         clear(blocks, slot)
     for block in blocks:
         prior = _prior(block)
         for row in range(labels.size):
             call(block.add, (_record(block, labels[row]), _row(block, row), prior, 1.0))
+
+
+@kernel
+def tally(blocks: np.ndarray, n_slots: int, labels: np.ndarray) -> None:
+    """The same as `accumulate`, and refresh those slots."""
+    accumulate(blocks, n_slots, labels)
     for slot in range(n_slots):
+        refresh(blocks, slot)
+
+
+@kernel
+def pool(blocks: np.ndarray, n_slots: int, shares: np.ndarray) -> None:
+    """Set the first slots to the sums of what the (share, block) `shares` have accumulated."""
+    for slot in range(n_slots):
+        clear(blocks, slot)
+        for share in range(shares.shape[0]):
+            for b in range(blocks.size):
+                total, part = _record(blocks[b], slot), _record(shares[share, b], slot)
+                for i in range(blocks[b].n_statistics):
+                    total[i] += part[i]
         refresh(blocks, slot)

@@ -63,9 +63,34 @@ def draw_index(weights: np.ndarray, total: float, rng: Generator) -> int:
 
 
 @kernel
+def draw_columns(table: np.ndarray, darts: np.ndarray, out: np.ndarray, rng: Generator) -> None:
+    """Draw out[i] = k with probability proportional to table[k, i]. `darts` is scratch."""
+    height, width = table.shape
+    for i in range(width):
+        darts[i], out[i] = 0.0, 0
+    for k in range(height):
+        for i in range(width):
+            darts[i] += table[k, i]
+    for i in range(width):
+        darts[i] *= 1.0 - rng.random()
+    for k in range(height - 1):
+        for i in range(width):
+            darts[i] -= table[k, i]
+            out[i] += darts[i] > 0.0
+
+
+@kernel
 def draw_table_count(customers: int, concentration: float, rng: Generator) -> int:
     """The number of tables that `customers` open in a Chinese restaurant process."""
-    tables = min(customers, 1)
-    for seated in range(1, customers):
-        tables += rng.random() * (concentration + seated) < concentration
+    tables, seated = min(customers, 1), int(min(customers, 32 + 16 * concentration))
+    for earlier in range(1, seated):
+        tables += rng.random() * (concentration + earlier) < concentration
+    # New tables are now rare. Skip ahead at the present chance of one, and thin to the true chance.
+    while seated < customers:
+        skipped = rng.standard_exponential() / math.log1p(concentration / seated)
+        if not skipped < customers - seated:
+            break
+        earlier = seated + int(skipped)
+        tables += rng.random() * (concentration + earlier) < concentration + seated
+        seated = earlier + 1
     return tables

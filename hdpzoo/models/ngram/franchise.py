@@ -28,6 +28,14 @@ class Franchise(NamedTuple):
     slots: np.ndarray  # the dishes in contexts of length k own slots[k]:slots[k + 1] of a seating
     lone_tables: int  # in the restaurants that have no row
 
+    @property
+    def order(self) -> int:
+        return self.slots.size - 1
+
+    @property
+    def n_tables(self) -> int:
+        return int(self.restaurants["tables"].sum()) + self.lone_tables
+
     def level(self, length: int) -> slice:
         """The rows of one length."""
         return slice(int(self.starts[length]), int(self.starts[length + 1]))

@@ -125,17 +125,6 @@ def _concentration_density(log_value: float, given: tuple[Prior, Level, float]) 
 
 
 @kernel
-def update_concentration(
-    value: float, prior: Prior, level: Level, discount: float, rng: Generator
-) -> float:
-    """Update the concentration that all these restaurants share."""
-    if prior.knots.size == 0:
-        return value
-    given = (prior, level, discount)
-    return math.exp(slice_sample(_concentration_density, given, math.log(value), rng))
-
-
-@kernel
 def _discount_density(log_value: float, given: tuple[Prior, Level, np.ndarray]) -> float:
     prior, level, concentrations = given
     if log_value >= 0.0:
@@ -144,11 +133,23 @@ def _discount_density(log_value: float, given: tuple[Prior, Level, np.ndarray]) 
 
 
 @kernel
-def update_discount(
-    value: float, prior: Prior, level: Level, concentrations: np.ndarray, rng: Generator
+def update_level(
+    level: Level,
+    concentrations: np.ndarray,
+    discount: float,
+    priors: tuple[Prior, Prior],
+    rounds: int,
+    rng: Generator,
 ) -> float:
-    """Update the discount that all these restaurants share."""
-    if prior.knots.size == 0:
-        return value
-    given = (prior, level, concentrations)
-    return math.exp(slice_sample(_discount_density, given, math.log(value), rng))
+    """Update the concentration in place, and return a new discount, each if it has a prior.
+
+    With a choice of concentrations, they must be fixed.
+    """
+    for _ in range(rounds):
+        if priors[0].knots.size:
+            start, given = math.log(concentrations[0]), (priors[0], level, discount)
+            concentrations[0] = math.exp(slice_sample(_concentration_density, given, start, rng))
+        if priors[1].knots.size:
+            start, others = math.log(discount), (priors[1], level, concentrations)
+            discount = math.exp(slice_sample(_discount_density, others, start, rng))
+    return discount

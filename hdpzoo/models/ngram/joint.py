@@ -16,7 +16,7 @@ class SeatingVector:
 
     def __init__(self, franchise: Franchise) -> None:
         self.franchise = franchise
-        lengths = range(1, franchise.slots.size)
+        lengths = range(1, franchise.order + 1)
         largest = [franchise.occurrences[franchise.level(k)].max(initial=0) + 1 for k in lengths]
         self._histograms = franchise.occurrences.size + np.r_[0, np.cumsum(largest)]
         self.size = int(self._histograms[-1])

@@ -18,8 +18,8 @@ from hdpzoo.models.ngram.corpus import checked_order, index_corpus
 from hdpzoo.models.ngram.franchise import build_franchise
 from hdpzoo.models.ngram.hyperparameters import LOG_CONCENTRATION_PRIOR
 from hdpzoo.models.ngram.joint import SeatingVector
+from hdpzoo.models.ngram.sampler import NgramSampler
 from hdpzoo.models.ngram.states import SPREAD
-from hdpzoo.models.ngram.sweep import NgramSampler
 
 INSTEAD = "Use hz.language_model(idata).generate() to draw sentences."
 

@@ -10,7 +10,7 @@ from hdpzoo.models.ngram.corpus import index_corpus
 from hdpzoo.models.ngram.franchise import build_franchise
 from hdpzoo.models.ngram.language_model import LanguageModel
 from hdpzoo.models.ngram.predictor import build_predictor
-from hdpzoo.models.ngram.states import read_state
+from hdpzoo.models.ngram.states import KEPT_STATES, read_state
 from hdpzoo.stats.fit import Fit, spread
 from hdpzoo.stats.snapshots import read_snapshots
 
@@ -30,8 +30,8 @@ def language_model(
     name : str, optional
         The model, if `idata` holds several.
     n_states : int, optional
-        The most states to use, spread evenly over all chains. Each chain keeps 20. By default up to
-        40, and no more than fit in a gigabyte.
+        The most states to use, spread evenly over all chains. A chain gives up to 20. By default
+        up to 40 in all, and no more than fit in a gigabyte.
 
     Examples
     --------
@@ -43,7 +43,7 @@ def language_model(
     """
     fit = Fit(idata, name)
     fit.require("language_model", "ngram")
-    snapshots = read_snapshots(fit, 20)
+    snapshots = read_snapshots(fit, KEPT_STATES)
     vocabulary = Vocabulary(fit.spec["vocabulary"], fit.spec["unit"])
     n_words = len(vocabulary.words)
     stored = fit.constant("words")

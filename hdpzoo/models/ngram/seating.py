@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import draw_below, shuffle
-from hdpzoo.kernels.jit import compiled, inlined, kernel
+from hdpzoo.kernels.draws import draw_below
+from hdpzoo.kernels.jit import inlined, kernel
 from hdpzoo.models.ngram.franchise import Franchise, set_tables
 
 
@@ -43,11 +43,11 @@ def seat_afresh(franchise: Franchise, seating: Seating, exponent: float) -> None
             set_tables(franchise, row, tables)
             seating.size[dish["slot"] : dish["slot"] + tables] = 1
             seating.size[dish["slot"]] += dish["customers"] - tables
-            _fill(dish, seating)
+            fill_tables(dish, seating)
 
 
 @inlined
-def _fill(dish: np.void, seating: Seating) -> None:
+def fill_tables(dish: np.void, seating: Seating) -> None:
     """Seat the customers at the tables whose sizes are in the first slots."""
     slot = dish["slot"]
     dish["free"] = slot + dish["tables"]
@@ -165,60 +165,3 @@ def reseat(
                     restaurant = restaurants[dish["restaurant"]]
                     if not _enter(dish, restaurant, seating, discounts[k], openings[k], rng):
                         break
-
-
-@kernel
-def resize_tables(
-    franchise: Franchise, seating: Seating, length: int, weights: np.ndarray, rng: Generator
-) -> None:
-    """Redraw the sizes of the tables in contexts of one length, keeping their number.
-
-    One customer at a time, a table of size s takes about s sweeps to change. Given their number,
-    a dish's tables have sizes with weights w(s) = Γ(s − d) / s! and a fixed sum. Each in turn is
-    offered a size drawn from w, and a random customer's table makes up the difference; as that
-    table was picked by size, the Metropolis ratio is of its s·w(s).
-    `weights` is from `size_weights`.
-    """
-    cumulative, biased = weights[0], weights[1]
-    for row in range(franchise.starts[length + 1], franchise.starts[length + 2]):
-        dish = franchise.dishes[row]
-        first, n_tables = dish["slot"], dish["tables"]
-        largest = dish["customers"] - n_tables + 1
-        if largest < 3 or n_tables < 2:
-            continue
-        sizes = seating.size[first : first + franchise.occurrences[row]]
-        found = 0
-        for table, size in enumerate(sizes):
-            if size == 0:
-                break
-            sizes[table] = 0
-            sizes[found] = max(size, 0)
-            found += size > 0
-        # Which slot a table has says something about its size, so the order must be redrawn.
-        shuffle(sizes[:n_tables], rng)
-        partner, customer = 0, draw_below(dish["customers"], rng)
-        while customer >= sizes[partner]:
-            customer -= sizes[partner]
-            partner += 1
-        for table in range(n_tables):
-            dart = rng.random() * cumulative[largest]
-            offer = 1 if dart < 1.0 else np.searchsorted(cumulative[: largest + 1], dart)
-            rest = sizes[partner] + sizes[table] - offer
-            possible = table != partner and offer != sizes[table] and rest > 0
-            if possible and rng.random() * biased[sizes[partner]] < biased[rest]:
-                sizes[table], sizes[partner] = offer, rest
-        _fill(dish, seating)
-
-
-@compiled
-def size_weights(franchise: Franchise, length: int, discount: float) -> np.ndarray:
-    """The running sum of w(s) = Γ(s − d) / (Γ(1 − d)·s!), and s·w(s), for every possible size."""
-    largest = 1
-    for row in range(franchise.starts[length + 1], franchise.starts[length + 2]):
-        largest = max(largest, franchise.dishes[row]["customers"])
-    weights = np.zeros((2, largest + 1))
-    biased = 1.0
-    for size in range(1, largest + 1):
-        weights[0, size], weights[1, size] = weights[0, size - 1] + biased / size, biased
-        biased *= 1.0 - discount / size
-    return weights

@@ -1,4 +1,4 @@
-"""What a chain keeps of a state, which is enough to predict from it."""
+"""What a chain keeps of a state, which is enough to predict from it and to go on from it."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from hdpzoo.models.ngram.franchise import Franchise
 from hdpzoo.models.ngram.per_context import GRID
 
 SPREAD = "concentration_spread"
+KEPT_STATES = 20  # a chain of as many draws keeps at least this many, and results read no more
 
 
 class State(NamedTuple):
@@ -31,26 +32,31 @@ class State(NamedTuple):
         return counts | {name: getattr(self, name) for name in self._fields[1:]}
 
 
+def kept_arrays(franchise: Franchise, per_context: bool) -> dict[str, tuple[int, type]]:
+    """The length and type of each of `State.arrays`."""
+    n_common = int(np.count_nonzero(_common(franchise)))
+    return {
+        "common": (n_common, np.int32),
+        "rare": (franchise.dishes.size - n_common, np.uint8),
+        "concentration": (franchise.order, float),
+        "discount": (franchise.order, float),
+        "spread": (franchise.order * per_context, float),
+        "choices": (franchise.restaurants.size * per_context, np.uint8),
+    }
+
+
 def read_state(franchise: Franchise, arrays: Mapping[str, np.ndarray]) -> State:
     """The inverse of `State.arrays`, for arrays that may have come from any file."""
     refusal = ValueError("A kept state does not fit the text and the model stored with it.")
-    common, order = _common(franchise), franchise.slots.size - 1
-    per_context = np.size(arrays.get("spread", ())) > 0
-    sizes = {
-        "common": common.sum(),
-        "rare": (~common).sum(),
-        "concentration": order,
-        "discount": order,
-        "spread": order * per_context,
-        "choices": franchise.restaurants.size * per_context,
-    }
-    if {name: array.shape for name, array in arrays.items()} != {k: (n,) for k, n in sizes.items()}:
+    expected = kept_arrays(franchise, per_context=np.size(arrays.get("spread", ())) > 0)
+    found = {name: (*array.shape, array.dtype) for name, array in arrays.items()}
+    if found != expected:
         raise refusal
-    tables = np.empty(common.size, np.int64)
+    common = _common(franchise)
+    tables = np.empty(common.size, np.int32)
     tables[common], tables[~common] = arrays["common"], arrays["rare"]
     restored = franchise.with_tables(tables)
-    concentration, discount, spread = (arrays[name].astype(float) for name in State._fields[1:4])
-    choices = arrays["choices"].astype(np.uint8)
+    concentration, discount, spread, choices = (arrays[name].copy() for name in State._fields[1:])
     positive = np.r_[concentration, spread, 1 - discount]
     valid = np.all(np.isfinite(positive) & (positive > 0)) and np.all(discount >= 0)
     if restored is None or not valid or np.any(choices >= GRID.size):

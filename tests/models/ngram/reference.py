@@ -9,7 +9,7 @@ from hdpzoo.graph.sampler import Chain
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.ngram.franchise import build_franchise, nodes_with_rows
 from hdpzoo.models.ngram.joint import SeatingVector
-from hdpzoo.models.ngram.sweep import NgramSampler
+from hdpzoo.models.ngram.sampler import NgramSampler
 from hdpzoo.models.ngram.trie import build_trie
 from tests.proofs import log_partition_prior, partitions
 

@@ -34,10 +34,11 @@ def test_a_default_run_converges_and_decodes(idata, recwarn):
     assert model.decode([["they"], ["lost"], ["there", "their"], ["way"]]) == FOUR[0].split()
 
 
-def test_the_model_is_the_mean_of_its_states(idata):
-    pieces = [idata.sel(chain=[0], draw=slice(50 * i, 50 * i + 49)) for i in range(3)]
+def test_the_model_is_the_mean_of_its_states():
+    idata = pm.sample(model=hz.hdp_ngram(FOUR), **QUICK)
+    pieces = [idata.sel(draw=[i]) for i in range(3)]
     each = [hz.language_model(piece).next_words(["they"]).sort_index() for piece in pieces]
-    together = hz.language_model(idata.sel(chain=[0], draw=slice(0, 149)))
+    together = hz.language_model(idata.sel(draw=[0, 1, 2]))
     np.testing.assert_allclose(together.next_words(["they"]).sort_index(), np.mean(each, axis=0))
     assert np.ptp(each, axis=0).min() > 0
 
@@ -140,7 +141,7 @@ def test_a_damaged_result_is_refused(idata):
         hz.language_model(damaged)
     fit = Fit(idata)
     trie = corpus.index_corpus(fit.constant("words").ravel()[:19], len(fit.spec["vocabulary"]), 3)
-    arrays = read_snapshots(fit)[0].arrays()
+    arrays = read_snapshots(fit, 1)[0].arrays()
     for change in ({"rare": arrays["rare"] + 9}, {"discount": np.ones(3)}, {"rare": np.ones(1)}):
         with pytest.raises(ValueError, match="kept state does not fit"):
             read_state(build_franchise(trie), arrays | change)

@@ -17,7 +17,8 @@ from hdpzoo.kernels.hyperparameters import FIXED
 from hdpzoo.models.ngram.joint import log_dishes
 from hdpzoo.models.ngram.per_context import GRID
 from hdpzoo.models.ngram.predictor import build_predictor, predict_words
-from hdpzoo.models.ngram.seating import reseat, resize_tables, size_weights
+from hdpzoo.models.ngram.seating import reseat
+from hdpzoo.models.ngram.sizes import resize_tables, size_weights
 from hdpzoo.models.ngram.states import SPREAD, read_state
 from hdpzoo.models.ngram.trie import build_trie
 from tests.models.ngram import reference

@@ -54,3 +54,13 @@ def match_groups(groups: Any, data: Any, n_rows: int, keys: Sequence[str]) -> np
     new = read_groups(groups, data, n_rows)
     positions = pd.Index(keys).get_indexer(new.keys)
     return np.where(positions < 0, len(keys), positions)[new.codes]
+
+
+def check_codes(codes: np.ndarray, n_rows: int, n_groups: int) -> np.ndarray:
+    """A model's `group_index`, which a user may have set, or a file may have held."""
+    if codes.shape != (n_rows,) or not np.isin(codes, range(n_groups)).all():
+        raise ValueError(
+            f"`group_index` must hold a number from 0 to {n_groups - 1} for each of the {n_rows} "
+            "rows."
+        )
+    return np.ascontiguousarray(codes, dtype=np.int64)

@@ -117,6 +117,11 @@ class Product:
         return self.check(self.schema.read(data, argument), argument)
 
     @property
+    def parameters(self) -> list[str]:
+        """The name of each parameter of a component, in the order of the atoms."""
+        return [block.names[name] for block in self.blocks for name in block.layout.parameters]
+
+    @property
     def learned(self) -> dict[str, int]:
         """The name and the size of each learned hyperparameter."""
         return {

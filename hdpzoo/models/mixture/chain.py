@@ -1,4 +1,4 @@
-"""One Markov chain over partitions: its memory, its start, and its mix of moves."""
+"""One Markov chain over partitions: its memory, and the ways to start it."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Self
@@ -12,13 +12,15 @@ from hdpzoo.graph.sampler import Hyperparameter
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.seeding import seed_partition
+from hdpzoo.kernels.team import Team
+from hdpzoo.models.mixture.bulk import Bulk, draw_labels
 from hdpzoo.models.mixture.franchise import Franchise
-from hdpzoo.models.mixture.gibbs import conditional_gibbs
 from hdpzoo.models.mixture.seating import HEADER, SCRATCH_SLOTS, Seating, set_offsets
 from hdpzoo.models.mixture.sweep import Moves, Workspace, run_sweeps, visit_atoms
 
 MAX_CLUSTERS = 5000
 SETTLING_VISITS = 30
+TINY = 1e-300
 
 
 class Problem(NamedTuple):
@@ -30,40 +32,28 @@ class Problem(NamedTuple):
     n_groups: int
     hyperparameters: Mapping[str, Hyperparameter]
 
-    def subsample(self, n_rows: int, rng: Generator) -> tuple["Problem", np.ndarray]:
-        """The same model for at most `n_rows` random rows, and their positions."""
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's group, which in a plain mixture is 0."""
+        return np.zeros(len(self.values), np.int64) if self.groups is None else self.groups
+
+    def subsample(self, n_rows: int, rng: Generator) -> "Problem":
+        """The same model for at most `n_rows` random rows."""
         rows = np.sort(rng.choice(len(self.values), min(n_rows, len(self.values)), replace=False))
         groups = None if self.groups is None else self.groups[rows]
-        return self._replace(values=self.values[rows], groups=groups), rows
+        return self._replace(values=self.values[rows], groups=groups)
 
 
-def default_moves(problem: Problem, n_clusters: int) -> Moves:
-    """A mix of moves for a posterior with about `n_clusters` clusters."""
-    n_rows = len(problem.values)
-    needs_atoms = np.isnan(problem.values).any() or any(
-        block.layout.latent or block.layout.learned for block in problem.product.blocks
-    )
-    # Given the atoms, a row costs a fraction as much, and in large clusters it moves as freely.
-    collapsed_rows = min(n_rows, 12_000 // (n_clusters + 4) + n_rows // 64)
-    return Moves(
-        collapsed_rows=collapsed_rows,
-        split_merges=1 + min(n_clusters // 3, 30_000 // n_rows),
-        tables=2 + n_rows // 1000,
-        conditional_every=1 if needs_atoms or collapsed_rows < n_rows else 50,
-        conditional=True,
-    )
+class Draw(NamedTuple):
+    """A random measure and the hyperparameters, which are all that a chain needs to go on."""
+
+    weights: np.ndarray  # (group, atom), then a row for the top level
+    values: Mapping[str, np.ndarray]  # each parameter, by atom, and each hyperparameter
 
 
-def sweep_cost(problem: Problem, moves: Moves, shares: np.ndarray) -> float:
-    """Roughly how many nanoseconds a sweep takes, when the clusters hold these shares of the rows.
-
-    It counts work and never reads a clock, so that a seed fixes a run.
-    """
-    size = 1.3 + sum(block.layout.n_statistics for block in problem.product.blocks) / 15
-    given_atoms = (15 + len(shares)) / moves.conditional_every
-    splits = 35 * moves.split_merges * (shares**3).sum()
-    collapsed = moves.collapsed_rows * (30 + 5 * len(shares))
-    return float(size * (len(problem.values) * (given_atoms + splits) + collapsed))
+def slots_for(n_rows: int) -> int:
+    """The slots that a chain on so many rows can need."""
+    return min(n_rows + 1, MAX_CLUSTERS) + 1 + SCRATCH_SLOTS
 
 
 class MixtureChain:
@@ -73,14 +63,14 @@ class MixtureChain:
         self, problem: Problem, labels: np.ndarray, rng: Generator, n_atoms: int = 0
     ) -> None:
         n_rows, n_groups = len(problem.values), problem.n_groups
-        n_slots = max(min(n_rows + 1, MAX_CLUSTERS) + 1 + SCRATCH_SLOTS, n_atoms)
-        self.rng = rng
+        n_slots = max(slots_for(n_rows), n_atoms)
+        self.problem, self.rng = problem, rng
         self.components = Components(problem.product, problem.values, n_slots)
         self.work = Workspace(
             np.empty((n_slots + 1) * (TILE + 1)), np.empty((5, n_rows + 1), dtype=np.int64)
         )
 
-        groups = np.zeros(n_rows, np.int64) if problem.groups is None else problem.groups
+        groups = problem.codes
         counts = np.zeros((n_slots, n_groups), dtype=np.int32)
         np.add.at(counts, (labels, groups), 1)
         sizes = np.bincount(labels, minlength=n_slots)
@@ -91,7 +81,9 @@ class MixtureChain:
         for name, hyperparameter in problem.hyperparameters.items():
             self.state[name] = hyperparameter.start
         log_masses = np.log(np.maximum(sizes, 1) / (n_rows + 1))
-        self.seating = Seating(header, labels, groups, counts, sizes, np.zeros(n_slots), log_masses)
+        offsets, anchors = np.zeros(n_slots), np.zeros(n_slots, np.int64)
+        self.seating = Seating(header, labels, groups, counts, sizes, offsets, log_masses, anchors)
+        self._bulk: Bulk | None = None
 
         self.franchise = None
         if problem.groups is not None:
@@ -117,24 +109,38 @@ class MixtureChain:
             visit_atoms(chain.seating, chain.components.blocks, False, chain.work.floats, rng)
         return chain
 
-    def grown(self, problem: Problem, rows: np.ndarray, n_atoms: int) -> Self:
-        """A chain on all of `problem`, given this one on its `rows`."""
-        labels = self.rng.choice(self.seating.labels, len(problem.values))
-        labels[rows] = self.seating.labels
-        chain, n_clusters = type(self)(problem, labels, self.rng, n_atoms), self.n_clusters
+    @classmethod
+    def from_draw(cls, problem: Problem, draw: Draw, rng: Generator, n_atoms: int = 0) -> Self:
+        """A chain whose labels and missing cells are drawn given `draw`."""
+        n_given = draw.weights.shape[1]
+        given = Components(problem.product, problem.values, n_given)
+        given.load(draw.values, n_given)
+        labels = np.empty(len(problem.values), np.int64)
+        log_weights = np.log(np.maximum(draw.weights, TINY), order="C")
+        draw_labels(given.blocks, log_weights[: problem.n_groups], problem.codes, labels, rng)
+        is_occupied = np.bincount(labels, minlength=n_given) > 0
+        chain = cls(problem, (np.cumsum(is_occupied) - 1)[labels], rng, n_atoms)
+
+        seating, blocks, n_clusters = chain.seating, chain.components.blocks, chain.n_clusters
+        parameters = {name: draw.values[name][is_occupied] for name in problem.product.parameters}
+        chain.components.load({**draw.values, **parameters}, n_clusters)
         for name in problem.hyperparameters:
-            chain.state[name] = self.state[name]
-        visit_atoms(self.seating, self.components.blocks, False, self.work.floats, self.rng)
-        for old, new in zip(self.components.arrays, chain.components.arrays, strict=True):
-            new.prior[:] = old.prior
-            new.atoms[:n_clusters] = old.atoms[:n_clusters]
-            new.records[: n_clusters + 1] = old.records[: n_clusters + 1]
-        blocks = chain.components.blocks
-        set_offsets(chain.seating)
-        conditional_gibbs(chain.seating, blocks, chain.work.floats, self.rng)
-        components.complete(blocks, n_clusters, labels, self.rng)
-        components.tally(blocks, n_clusters + 1, labels)
+            chain.state[name] = draw.values[name]
+        masses = draw.weights[-1, is_occupied]
+        seating.log_masses[: n_clusters + 1] = np.log(np.maximum([*masses, 1 - sum(masses)], TINY))
+        components.complete(blocks, n_clusters, seating.labels, rng)
+        components.tally(blocks, n_clusters + 1, seating.labels)
         return chain
+
+    def draw(self) -> Draw:
+        """Atoms drawn given the labels, with their expected weights."""
+        seating, n_clusters = self.seating, self.n_clusters
+        set_offsets(seating)
+        visit_atoms(seating, self.components.blocks, False, self.work.floats, self.rng)
+        by_group = seating.counts[:n_clusters].T + seating.offsets[:n_clusters]
+        weights = np.vstack([by_group, np.exp(seating.log_masses[:n_clusters])])
+        hyperparameters = {name: self.state[name] for name in self.problem.hyperparameters}
+        return Draw(weights, self.components.variables(n_clusters) | hyperparameters)
 
     @property
     def n_clusters(self) -> int:
@@ -145,12 +151,18 @@ class MixtureChain:
         """Each cluster's share of the rows."""
         return self.seating.sizes[: self.n_clusters] / len(self.seating.labels)
 
-    def run(self, moves: Moves, n_sweeps: int) -> None:
-        """Make `n_sweeps` sweeps."""
-        blocks = self.components.blocks
-        run_sweeps(
-            self.seating, blocks, self.franchise, self._priors, moves, self.work, n_sweeps, self.rng
-        )
+    def run(self, moves: Moves, n_sweeps: int, team: Team | None = None) -> None:
+        """Make `n_sweeps` sweeps. A chain keeps the first `team` that it is given."""
+        fixed = self.seating, self.components.blocks, self.franchise, self._priors, moves, self.work
+        if moves.in_bulk:
+            n_rows = len(self.seating.labels)
+            self._bulk = self._bulk or Bulk(self.components, n_rows, team or Team(self.rng))
+            set_offsets(self.seating)
+            for _ in range(n_sweeps):
+                self._bulk.run(self.seating, self.rng)
+                run_sweeps(*fixed, 1, self.rng)
+        else:
+            run_sweeps(*fixed, n_sweeps, self.rng)
         if self.state["is_full"]:
             raise ValueError(
                 f"The mixture has reached its limit of {MAX_CLUSTERS} clusters. Lower the "

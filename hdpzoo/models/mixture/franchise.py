@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels import components
-from hdpzoo.kernels.draws import draw_index, draw_log_dirichlet
+from hdpzoo.kernels.draws import draw_index, draw_log_dirichlet, draw_table_count
 from hdpzoo.kernels.hyperparameters import (
     Prior,
     update_concentration,
@@ -148,10 +148,18 @@ def update_top_level(
 ) -> None:
     """Draw the tables, move about `table_moves` of them, then draw γ, α and β given them."""
     state, table_counts = seating.header[0], franchise.table_counts
-    n_tables = _seat(seating, franchise, lists, rng)
-    for head in lists[0, :n_tables]:
-        if rng.random() * n_tables < table_moves:
-            _move_table(seating, blocks, table_counts, head, lists[1], scratch, rng)
+    if table_moves:
+        n_tables = _seat(seating, franchise, lists, rng)
+        for head in lists[0, :n_tables]:
+            if rng.random() * n_tables < table_moves:
+                _move_table(seating, blocks, table_counts, head, lists[1], scratch, rng)
+    else:
+        n_tables = 0
+        for k in range(state.n_clusters):
+            table_counts[k] = 0
+            for count in seating.counts[k]:
+                table_counts[k] += draw_table_count(count, seating.offsets[k], rng)
+            n_tables += table_counts[k]
     state.concentration = update_concentration(
         state.concentration, priors[0], state.n_clusters, n_tables, 0.0, rng
     )

@@ -9,7 +9,9 @@ from scipy.special import logsumexp
 
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
-from hdpzoo.models.mixture.chain import MixtureChain, Problem, default_moves
+from hdpzoo.kernels.team import Team
+from hdpzoo.models.mixture.chain import MixtureChain, Problem
+from hdpzoo.models.mixture.moves import default_moves
 from hdpzoo.models.mixture.sweep import visit_atoms
 
 MAX_ROWS = 10_000
@@ -18,6 +20,8 @@ DRAWS_PER_ROUND = 30
 
 # A start is first run on about this many rows, or this many for each cluster, for so many sweeps.
 START_ROWS, START_ROWS_PER_CLUSTER, START_SWEEPS = 500, 50, 1000
+# Each later stage has this many times the rows, and costs at most so many sweeps of all the data.
+GROWTH, STAGE_COST = 4, 15
 
 
 class Pilot(NamedTuple):
@@ -33,7 +37,7 @@ def run_pilot(problem: Problem) -> Pilot:
     clusters only tile a broad one.
     """
     rng = np.random.default_rng(0)
-    sample, _ = problem.subsample(MAX_ROWS, rng)
+    sample = problem.subsample(MAX_ROWS, rng)
     starts = (1, min(2 * math.isqrt(len(sample.values)), 100))
     chains = [MixtureChain.seeded(sample, n_clusters, rng) for n_clusters in starts]
     runs = [(chain, _settle(chain, sample)) for chain in chains]
@@ -71,19 +75,27 @@ def _penalised_fit(chain: MixtureChain) -> float:
 
 
 def start_chain(
-    problem: Problem, pilot: Pilot, too_many: bool, rng: Generator, n_atoms: int
+    problem: Problem, pilot: Pilot, too_many: bool, rng: Generator, n_atoms: int, team: Team
 ) -> MixtureChain:
     """A chain that starts with too few clusters, or too many.
 
-    The time to leave a bad start grows with the rows, so large data are started on a subsample.
+    The time to leave a bad start grows with the rows, so large data are taken in by stages.
     """
-    typical = pilot.typical_clusters
+    typical, total = pilot.typical_clusters, len(problem.values)
     n_clusters = 2 * typical + 2 if too_many else max(1, 2 * typical // 3 - 1)
     n_rows = max(START_ROWS, START_ROWS_PER_CLUSTER * typical)
-    if len(problem.values) < 2 * n_rows:
+    if total < 2 * n_rows:
         return MixtureChain.seeded(problem, n_clusters, rng, n_atoms)
-    sample, rows = problem.subsample(n_rows, rng)
-    chain = MixtureChain.seeded(sample, n_clusters, rng)
-    for _ in range(START_SWEEPS // 10):
-        chain.run(default_moves(sample, typical), 10)
-    return chain.grown(problem, rows, n_atoms)
+    chain, n_sweeps = (
+        MixtureChain.seeded(problem.subsample(n_rows, rng), n_clusters, rng),
+        START_SWEEPS,
+    )
+    while True:
+        moves = default_moves(chain.problem, typical)
+        for _ in range(n_sweeps // 10):
+            chain.run(moves, 10, team)
+        n_rows *= GROWTH
+        if 2 * n_rows > total:
+            return MixtureChain.from_draw(problem, chain.draw(), rng, n_atoms)
+        chain = MixtureChain.from_draw(problem.subsample(n_rows, rng), chain.draw(), rng)
+        n_sweeps = min(STAGE_COST * total // n_rows, START_SWEEPS)

@@ -9,9 +9,9 @@ from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
-from hdpzoo.kernels.exponentials import exponentiate_columns
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.pointers import view
+from hdpzoo.models.mixture.bulk import weigh_tile
 from hdpzoo.stats.fit import Fit
 
 MAX_TABLE_CELLS = 2**19
@@ -50,10 +50,7 @@ def _weigh(
         if last_is_leftover:
             spare = scratch[n_atoms * TILE :]
             components.log_prior_predictive(blocks, n_atoms - 1, start, tile[n_atoms - 1], spare)
-        for k in range(n_atoms):
-            for i in range(length):
-                tile[k, i] += log_weights[groups[start + i], k]
-        exponentiate_columns(tile, log_scale[start : start + length])
+        weigh_tile(tile, log_weights, groups[start:], log_scale[start:])
         for k in range(n_atoms):
             for i in range(length):
                 table[k, start + i] = tile[k, i]
@@ -77,11 +74,7 @@ class Posterior:
         self._weights = fit.flat("weights")
         self._group_weights = fit.flat("group_weights") if self.groups else None
         self.n_draws, truncation = self._weights.shape
-        self._parameters = {
-            block.names[name]: fit.flat(block.names[name])
-            for block in self.product.blocks
-            for name in block.layout.parameters
-        }
+        self._parameters = {name: fit.flat(name) for name in self.product.parameters}
         self._hyperparameters = {name: fit.flat(name) for name in self.product.learned}
         # Under another sampler the model is truncated, and its last atom is like any other.
         self._has_leftover = fit.has("leftover_mass", "sample_stats")
@@ -122,6 +115,10 @@ class Posterior:
             found[name] = stored[self._sources[draw]]
         return found
 
+    def values(self, draw: int) -> dict[str, np.ndarray]:
+        """The same, with the learned hyperparameters of the base measure."""
+        return self.parameters(draw) | {k: v[draw] for k, v in self._hyperparameters.items()}
+
     def terms(self, values: np.ndarray, groups: np.ndarray, draws: np.ndarray) -> Iterator[Terms]:
         """Weigh checked rows, of checked groups, under each of `draws`, some rows at a time."""
         step = max(TILE, MAX_TABLE_CELLS // self.n_atoms)
@@ -131,10 +128,8 @@ class Posterior:
             views, codes = held.variables(self.n_atoms), np.array(groups[rows], dtype=np.int64)
             table, log_scale = np.empty((self.n_atoms, len(codes))), np.empty(len(codes))
             for position, draw in enumerate(draws):
-                for name, parameter in self.parameters(draw).items():
-                    views[name][...] = parameter
-                for name, hyperparameter in self._hyperparameters.items():
-                    views[name][...] = hyperparameter[draw]
+                for name, value in self.values(draw).items():
+                    views[name][...] = value
                 with np.errstate(divide="ignore"):
                     log_weights = np.log(self.weights(draw), order="C")
                 _weigh(held.blocks, log_weights, codes, self._has_leftover, table, log_scale)

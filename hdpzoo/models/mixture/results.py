@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdpzoo.data.groups import match_groups
+from hdpzoo.data.groups import check_codes, match_groups
 from hdpzoo.kernels import components
 from hdpzoo.kernels.cluster_counts import cluster_count_distribution
-from hdpzoo.kernels.draws import draw_table_count
-from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.draws import draw_columns, draw_table_count
 from hdpzoo.kernels.partitions import ALONE
 from hdpzoo.models.mixture.posterior import Posterior, Terms
 from hdpzoo.stats.clusters import Clustering, shares
@@ -21,15 +20,6 @@ from hdpzoo.stats.fit import check_output_size, spread
 # Components are matched to clusters through about this many rows, and at least so many of each.
 MATCHING_ROWS, MATCHING_ROWS_PER_CLUSTER = 1000, 20
 MATCHING_DRAWS = 500
-
-
-@kernel
-def _pick(table: np.ndarray, darts: np.ndarray, out: np.ndarray) -> None:
-    """Add to `out` the number of each column's cumulative sums that its dart passes."""
-    for k in range(table.shape[0] - 1):
-        for i in range(table.shape[1]):
-            darts[i] -= table[k, i]
-            out[i] += darts[i] > 0.0
 
 
 class Results(Clustering):
@@ -48,10 +38,9 @@ class Results(Clustering):
     def codes(self) -> np.ndarray:
         """Each of its rows' group."""
         n_groups = len(self.posterior.groups)
-        codes = self.fit.constant("group_index") if n_groups else np.zeros(self.n_rows, int)
-        if len(codes) != self.n_rows or not np.isin(codes, range(max(n_groups, 1))).all():
-            raise ValueError("`group_index` in `constant_data` does not match the observed rows.")
-        return codes
+        if not n_groups:
+            return np.zeros(self.n_rows, np.int64)
+        return check_codes(self.fit.constant("group_index"), self.n_rows, n_groups)
 
     @property
     def n_rows(self) -> int:
@@ -80,8 +69,8 @@ class Results(Clustering):
 
     def _atoms(self, terms: Terms) -> np.ndarray:
         """Draw the atom of each row."""
-        atoms = np.zeros(terms.table.shape[1], dtype=np.int64)
-        _pick(terms.table, self.rng.random(len(atoms)) * terms.table.sum(axis=0), atoms)
+        atoms = np.empty(terms.table.shape[1], dtype=np.int64)
+        draw_columns(terms.table, np.empty(len(atoms)), atoms, self.rng)
         return atoms
 
     def draw_labels(self, n_draws: int, rows: np.ndarray | slice) -> np.ndarray:

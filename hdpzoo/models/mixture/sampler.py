@@ -6,20 +6,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from hdpzoo.data.groups import check_codes
 from hdpzoo.families.product import Product
 from hdpzoo.graph.group_weights import LOWEST_SCORE
-from hdpzoo.graph.sampler import Chain, Inputs, Sampler
+from hdpzoo.graph.sampler import (
+    STICK_STATISTICS,
+    Chain,
+    Footprint,
+    Inputs,
+    Sampler,
+    stick_statistics,
+)
 from hdpzoo.kernels.sticks import Sticks
-from hdpzoo.models.mixture.chain import MixtureChain, Problem, default_moves, sweep_cost
+from hdpzoo.models.mixture.chain import Draw, MixtureChain, Problem
+from hdpzoo.models.mixture.moves import settled_moves, sweep_cost
 from hdpzoo.models.mixture.pilot import Pilot, start_chain
-from hdpzoo.models.mixture.posterior import numbers_per_atom
+from hdpzoo.models.mixture.posterior import Posterior, numbers_per_atom
 from hdpzoo.models.mixture.sweep import draw_group_scores, draw_measure
+from hdpzoo.stats.fit import Fit
 
 # The cost of a draw's sweeps, in nanoseconds. Warm-up starts at about what PyMC itself spends on a
 # draw, or more where learned hyperparameters slow the chain. It raises the cost as needed, up to
 # what makes a default run last two minutes.
 FIRST_COST, FIRST_COST_IF_LEARNED, MOST_COST = 70_000, 300_000, 48_000_000
 MOST_SWEEPS = 256
+NUMBERS_PER_ROW = 12  # labels, groups, and the lists of the moves
 
 
 class Settings(NamedTuple):
@@ -35,37 +46,27 @@ class Settings(NamedTuple):
 class MixtureSampler(Sampler):
     """Collapsed Gibbs on the infinite mixture, then a draw of its first sticks and atoms."""
 
-    per_chain = ("_chain", "_variables", "sticks")
+    per_chain = ("_chain", "_team", "_variables", "sticks")
+    advice = "Fewer columns or groups, or family='normal', make a mixture smaller."
 
     def __init__(self, settings: Settings, inputs: Inputs) -> None:
         self.settings = settings
         values = settings.product.check(self.rows(inputs), "data")
         groups = None
         if settings.n_groups:
-            groups = np.ascontiguousarray(inputs.constant("group_index"), dtype=np.int64)
-            if (
-                groups.shape != (len(values),)
-                or not np.isin(groups, range(settings.n_groups)).all()
-            ):
-                raise ValueError(
-                    f"`group_index` must hold a number from 0 to {settings.n_groups - 1} for each "
-                    f"of the {len(values)} rows."
-                )
+            groups = check_codes(inputs.constant("group_index"), len(values), settings.n_groups)
         self.problem = Problem(
             settings.product, values, groups, max(settings.n_groups, 1), inputs.hyperparameters
         )
-        self.moves = default_moves(self.problem, settings.pilot.typical_clusters)
+        self.moves = settled_moves(
+            self.problem, settings.pilot.typical_clusters, settings.pilot.shares
+        )
         cost = sweep_cost(self.problem, self.moves, settings.pilot.shares)
         self.max_sweeps = int(np.clip(MOST_COST / cost, 1, MOST_SWEEPS))
         first = FIRST_COST_IF_LEARNED if settings.product.learned else FIRST_COST
         self.sweeps = int(np.clip(first / cost, 2, min(16, self.max_sweeps)))
-        self.statistics = {
-            "n_clusters": np.int64,
-            "effective_clusters": float,
-            "partition_logp": float,
-            "leftover_mass": float,
-            "truncation_binds": bool,
-        } | ({"overflow": object} if settings.n_overflow else {})
+        self.statistics = STICK_STATISTICS | {"effective_clusters": float}
+        self.statistics |= {"overflow": object} if settings.n_overflow else {}
         width = numbers_per_atom(settings.product, settings.n_groups)
         self._no_overflow = np.zeros(settings.n_overflow * width)
         self.watched = (*self.watched, "effective_clusters")
@@ -74,7 +75,7 @@ class MixtureSampler(Sampler):
     def _load_kernels(self) -> None:
         """Make one draw from a few rows, so that forked chains inherit the compiled code."""
         rng = np.random.default_rng(0)
-        chain = MixtureChain.seeded(self.problem.subsample(2, rng)[0], 1, rng)
+        chain = MixtureChain.seeded(self.problem.subsample(2, rng), 1, rng)
         chain.run(self.moves._replace(collapsed_rows=1), 1)
         sticks, _, _ = draw_measure(chain.seating, chain.components.blocks, 2, rng)
         if self.settings.n_groups:
@@ -84,14 +85,38 @@ class MixtureSampler(Sampler):
         """The table that the families model."""
         return inputs.observed
 
+    def footprint(self, draws: int, threads: int) -> Footprint:
+        problem, blocks = self.problem, self.settings.product.blocks
+        n_rows = len(problem.values)
+        per_row = sum(2 * len(block.positions) + block.layout.n_extra for block in blocks)
+        per_slot = numbers_per_atom(problem.product, problem.n_groups) + threads * sum(
+            block.layout.n_statistics + block.layout.n_cached for block in blocks
+        )
+        # A start from a draw briefly holds the rows twice. Slots take memory once they are used.
+        numbers = n_rows * (2 * per_row + NUMBERS_PER_ROW) + 4 * self.settings.truncation * per_slot
+        return Footprint(8 * numbers, draws * self._no_overflow.nbytes)
+
+    def last_state(self, fit: Fit) -> Draw:
+        posterior, hyperparameters = Posterior(fit), self.problem.hyperparameters
+        values = posterior.values(-1) | {name: fit.last(name) for name in hyperparameters}
+        draw = Draw(posterior.weights(-1), values)
+        if not all(np.isfinite(array).all() for array in (draw.weights, *values.values())):
+            raise ValueError("The last draw is damaged: it holds numbers that are not finite.")
+        return draw
+
     def start(self, chain: Chain) -> None:
         settings = self.settings
         n_atoms, rng = settings.truncation + settings.n_overflow, chain.rng
-        if chain.initial_clusters:
+        if chain.previous:
+            self._chain = MixtureChain.from_draw(self.problem, chain.previous, rng, n_atoms)
+        elif chain.initial_clusters:
             self._chain = MixtureChain.seeded(self.problem, chain.initial_clusters, rng, n_atoms)
         else:
             too_many = bool(chain.number % 2)
-            self._chain = start_chain(self.problem, settings.pilot, too_many, rng, n_atoms)
+            self._chain = start_chain(
+                self.problem, settings.pilot, too_many, rng, n_atoms, chain.team
+            )
+        self._team = chain.team
         self._variables = self._chain.components.variables(settings.truncation)
 
     def advance(
@@ -100,7 +125,7 @@ class MixtureSampler(Sampler):
         chain, n_sticks = self._chain, self.settings.truncation - 1
         for name, value in given.items():
             chain.state[name] = value
-        chain.run(self.moves, sweeps)
+        chain.run(self.moves, sweeps, self._team)
         sticks, logp, effective = draw_measure(
             chain.seating, chain.components.blocks, n_sticks, chain.rng
         )
@@ -114,13 +139,8 @@ class MixtureSampler(Sampler):
             if len(sticks.atoms) > n_sticks:
                 pooled = np.arcsinh(logsumexp(_log_gammas(scores[:, n_sticks:]), axis=1))
                 values["group_scores"] = np.column_stack([scores[:, :n_sticks], pooled])
-        statistics = {
-            "n_clusters": chain.n_clusters,
-            "effective_clusters": effective,
-            "partition_logp": logp,
-            "leftover_mass": np.exp(sticks.log_weights[n_sticks - 1] - sticks.logits[n_sticks - 1]),
-            "truncation_binds": sticks.binds,
-        }
+        statistics = stick_statistics(sticks, n_sticks, chain.n_clusters, logp)
+        statistics["effective_clusters"] = effective
         if self.settings.n_overflow:
             statistics["overflow"] = self._overflow(sticks, scores)
         return values, statistics

@@ -38,6 +38,7 @@ class Seating(NamedTuple):
     sizes: np.ndarray  # (slot)
     offsets: np.ndarray  # (slot)
     log_masses: np.ndarray  # (slot): log β
+    anchors: np.ndarray  # (slot): a row that was last seen there, and may have left
 
 
 @kernel
@@ -87,8 +88,12 @@ def close_cluster(seating: Seating, blocks: np.ndarray, slot: int, heir: int) ->
     log_masses, labels = seating.log_masses, seating.labels
     log_masses[heir] = log_add(log_masses[heir], log_masses[slot])
     if slot != last:
-        for row in range(labels.size):
-            labels[row] = slot if labels[row] == last else labels[row]
+        anchor = seating.anchors[slot] = seating.anchors[last]
+        if seating.sizes[last] == 1 and labels[anchor] == last:
+            labels[anchor] = slot
+        else:
+            for row in range(labels.size):
+                labels[row] = slot if labels[row] == last else labels[row]
         for group in range(seating.counts.shape[1]):
             seating.counts[slot, group], seating.counts[last, group] = (
                 seating.counts[last, group],

@@ -19,7 +19,7 @@ from hdpzoo.kernels.hyperparameters import (
 from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks, break_sticks
 from hdpzoo.models.mixture.franchise import Franchise, update_top_level
-from hdpzoo.models.mixture.gibbs import collapsed_gibbs, conditional_gibbs
+from hdpzoo.models.mixture.gibbs import births_and_deaths, collapsed_gibbs, conditional_gibbs
 from hdpzoo.models.mixture.seating import Seating, set_offsets
 from hdpzoo.models.mixture.split_merge import split_merge
 
@@ -32,6 +32,9 @@ class Moves(NamedTuple):
     tables: int
     conditional_every: int  # sweeps between two visits to the atoms
     conditional: bool  # whether the labels are redrawn while the atoms are at hand
+    births: int = 0
+    in_bulk: bool = False  # whether `bulk.py` makes the visits to the atoms
+    chance: float = 1.0  # that a sweep has its split-merges and moves of tables
 
 
 class Workspace(NamedTuple):
@@ -40,15 +43,22 @@ class Workspace(NamedTuple):
 
 
 @kernel
-def visit_atoms(
-    seating: Seating, blocks: np.ndarray, relabels: bool, scratch: np.ndarray, rng: Generator
-) -> None:
-    """Draw the atoms, then all that is simplest given them, and integrate them out again."""
+def draw_atoms(seating: Seating, blocks: np.ndarray, rng: Generator) -> None:
+    """Draw the occupied atoms, and the base measure given them."""
     n_clusters = seating.header[0].n_clusters
     for slot in range(n_clusters):
         components.draw(blocks, slot, slot, rng)
     components.learn(blocks, n_clusters, rng)
     components.revise(blocks, n_clusters, seating.labels, rng)
+
+
+@kernel
+def visit_atoms(
+    seating: Seating, blocks: np.ndarray, relabels: bool, scratch: np.ndarray, rng: Generator
+) -> None:
+    """Draw the atoms, then all that is simplest given them, and integrate them out again."""
+    n_clusters = seating.header[0].n_clusters
+    draw_atoms(seating, blocks, rng)
     if relabels:
         conditional_gibbs(seating, blocks, scratch, rng)
     components.complete(blocks, n_clusters, seating.labels, rng)
@@ -81,16 +91,19 @@ def run_sweeps(
     """Advance the chain. `priors` are the concentration's, then the discount's or the groups'."""
     set_offsets(seating)
     for sweep in range(n_sweeps):
-        if sweep % moves.conditional_every == 0:
+        if sweep % moves.conditional_every == 0 and not moves.in_bulk:
             visit_atoms(seating, blocks, moves.conditional, work.floats, rng)
         collapsed_gibbs(seating, blocks, moves.collapsed_rows, work.floats, rng)
-        for _ in range(moves.split_merges):
+        births_and_deaths(seating, blocks, moves.births, work.floats, rng)
+        is_full = moves.chance == 1.0 or rng.random() < moves.chance
+        for _ in range(moves.split_merges * is_full):
             split_merge(seating, blocks, work.lists, work.floats, rng)
         if franchise is None:
             update_process(seating, priors, rng)
         else:
+            tables = moves.tables * is_full
             update_top_level(
-                seating, blocks, franchise, priors, moves.tables, work.lists, work.floats, rng
+                seating, blocks, franchise, priors, tables, work.lists, work.floats, rng
             )
 
 

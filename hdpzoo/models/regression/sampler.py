@@ -10,7 +10,7 @@ from hdpzoo.families.product import Product
 from hdpzoo.graph.sampler import Chain, Inputs, Sampler
 from hdpzoo.kernels import components
 from hdpzoo.kernels.sticks import UNOCCUPIED
-from hdpzoo.models.mixture.chain import sweep_cost
+from hdpzoo.models.mixture.moves import sweep_cost
 from hdpzoo.models.mixture.sampler import MixtureSampler, Settings
 from hdpzoo.models.regression.reader import response_of, stored_table
 

@@ -11,6 +11,7 @@ from scipy.special import gammaln, logsumexp
 from scipy.stats import qmc
 
 import hdpzoo as hz
+from hdpzoo.kernels.team import Team
 from tests import exact
 from tests.models.mixture.chains import NO_MOVES, make_chain
 from tests.proofs import assert_frequencies, canonical, log_partition_prior, partitions
@@ -24,14 +25,24 @@ WISHART = ([0.2, 0.0], 0.3, 3.5, np.array([[1.0, 0.3], [0.3, 0.8]]))
 MOVES = {
     "collapsed": NO_MOVES._replace(collapsed_rows=6),
     "split-merge": NO_MOVES._replace(split_merges=6),
+    "births": NO_MOVES._replace(births=12),
     "all": NO_MOVES._replace(collapsed_rows=2, split_merges=1, tables=2, conditional=True),
 }
+LARGE = NO_MOVES._replace(births=2, split_merges=1, tables=1, chance=0.2)
 
 
 def sampled(chain, moves):
     states = []
     for _ in range(N_STATES):
         chain.run(moves, 2)
+        states.append(canonical(chain.seating.labels.tolist()))
+    return states
+
+
+def sampled_in_bulk(chain, moves, n_shares):
+    team, states = Team(chain.rng, n_shares), []
+    for _ in range(N_STATES):
+        chain.run(moves._replace(in_bulk=True), 1, team)
         states.append(canonical(chain.seating.labels.tolist()))
     return states
 
@@ -70,13 +81,15 @@ def test_plain_mixture(case, moves, discount):
     assert_frequencies(sampled(chain, MOVES[moves]), posterior(6, prior, marginal))
 
 
-@pytest.mark.parametrize("discount", [0.0, 0.4])
-def test_labels_given_atoms_alone_keep_the_number_of_clusters(discount):
+@pytest.mark.parametrize(("discount", "n_shares"), [(0.0, 0), (0.4, 0), (0.0, 1), (0.4, 3)])
+def test_labels_given_atoms_alone_keep_the_number_of_clusters(discount, n_shares):
     data, family, marginal = CASES["mvnormal"]
     chain = make_chain(data, family, n_clusters=3, concentration=0.8, discount=discount)
     prior = partial(log_partition_prior, concentration=0.8, discount=discount)
     three = {labels: p for labels, p in posterior(6, prior, marginal).items() if max(labels) == 2}
-    assert_frequencies(sampled(chain, NO_MOVES._replace(conditional=True)), three)
+    moves = NO_MOVES._replace(conditional=True)
+    states = sampled_in_bulk(chain, moves, n_shares) if n_shares else sampled(chain, moves)
+    assert_frequencies(states, three)
 
 
 def log_franchise_prior(labels, groups, concentration, group_concentration):
@@ -108,7 +121,16 @@ def test_hierarchical_mixture(moves):
     assert_frequencies(sampled(chain, moves), posterior(6, prior, marginal))
 
 
-def test_mixed_columns_with_missing_cells():
+def test_hierarchical_mixture_in_bulk():
+    data, family, marginal = CASES["normal"]
+    groups = [0, 1, 0, 0, 1, 1]
+    chain = make_chain(data, family, groups, concentration=1.5, group_concentration=0.9)
+    prior = partial(log_franchise_prior, groups=groups, concentration=1.5, group_concentration=0.9)
+    assert_frequencies(sampled_in_bulk(chain, LARGE, 2), posterior(6, prior, marginal))
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_mixed_columns_with_missing_cells(in_bulk):
     table = pd.DataFrame(
         {
             "size": [-1.0, np.nan, 0.3, 1.9, 2.2],
@@ -138,7 +160,8 @@ def test_mixed_columns_with_missing_cells():
         return total
 
     expected = posterior(5, partial(log_partition_prior, concentration=1.0), marginal)
-    assert_frequencies(sampled(chain, MOVES["all"]), expected)
+    states = sampled_in_bulk(chain, LARGE, 2) if in_bulk else sampled(chain, MOVES["all"])
+    assert_frequencies(states, expected)
 
 
 @pytest.mark.parametrize("joint", [False, True])

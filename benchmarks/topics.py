@@ -19,6 +19,7 @@ import tomotopy
 
 import hdpzoo as hz
 from hdpzoo.data.documents import read_documents
+from hdpzoo.models.topics.kept import Kept
 from hdpzoo.models.topics.layout import unfold
 from hdpzoo.models.topics.states import State, completion_perplexity
 
@@ -85,12 +86,12 @@ def lda_state(model, vocabulary):
     words = words[np.concatenate([document.words for document in model.docs])]
     tokens = unfold(words, np.array([len(document) for document in model.docs]), len(vocabulary))
     labels = np.concatenate([document.topics for document in model.docs]).astype(np.int16)
-    arrays = {
-        "labels": labels if tokens.order is None else labels[tokens.order],
-        "weights": np.append(model.alpha / model.alpha.sum(), 0),
-        "hyperparameters": np.array([1, model.alpha.sum(), model.eta]),
-    }
-    return State(tokens, arrays)
+    kept = Kept(
+        labels if tokens.order is None else labels[tokens.order],
+        np.append(model.alpha / model.alpha.sum(), 0),
+        np.array([1, model.alpha.sum(), model.eta]),
+    )
+    return State(tokens, kept)
 
 
 def quality(train, test, vocabulary):

@@ -7,18 +7,21 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.data.stripes import STATISTIC, Striper, capacity_for
-from hdpzoo.graph.sampler import Chain, Hyperparameter, Inputs, Sampler
+from hdpzoo.data.stripes import STATISTIC
+from hdpzoo.graph.sampler import Chain, Footprint, Hyperparameter, Inputs, Sampler
 from hdpzoo.kernels.sticks import UNOCCUPIED, break_sticks
 from hdpzoo.models.topics.franchise import CONCENTRATION, MAX_TOPICS
+from hdpzoo.models.topics.kept import Kept, read_state, state_striper
 from hdpzoo.models.topics.layout import Tokens, unfold
 from hdpzoo.models.topics.sweep import TopicChain, ample_topics, cooling, random_start
 from hdpzoo.models.topics.top_level import Priors
+from hdpzoo.stats.fit import Fit
+from hdpzoo.stats.snapshots import read_snapshots
 
-N_STATES = 6
 COOLING_SWEEPS = 300
 PILOT_TOKENS = 6_000_000  # the token updates that the pilot run may spend
 DRAW_TOKENS = 200_000  # and that one draw may, in a small corpus whose draws are correlated
+BYTES_PER_TOKEN, BYTES_PER_WORD, BYTES_PER_DOCUMENT = 48, 80, 40  # of a chain, at its peak
 
 
 class Pilot(NamedTuple):
@@ -54,6 +57,8 @@ class TopicSampler(Sampler):
     }
     progress = ("n_clusters", "Topics")
     tune = 1000
+    per_chain = ("_chain", "_cooling", "_striper")
+    advice = "A topic model's memory follows its tokens: drop common words, or some documents."
 
     def __init__(self, n_words: int, truncation: int, expected: int, inputs: Inputs) -> None:
         self._tokens = unfold(inputs.observed, inputs.constant("document_lengths"), n_words)
@@ -61,22 +66,36 @@ class TopicSampler(Sampler):
         self._truncation, self._expected = truncation, expected
         self.max_sweeps = min(max(DRAW_TOKENS // self._tokens.words.size, 1), 32)
 
+    def footprint(self, draws: int, threads: int) -> Footprint:
+        words, starts, n_words, _ = self._tokens
+        chain = BYTES_PER_TOKEN * words.size + BYTES_PER_WORD * n_words
+        chain += BYTES_PER_DOCUMENT * starts.size
+        return Footprint(chain, state_striper(words.size, 0, draws).nbytes)
+
+    def last_state(self, fit: Fit) -> Kept:
+        # The last draw's hyperparameters would not go with these labels, which are older.
+        return read_state(read_snapshots(fit, 1)[-1], self._tokens.words.size)
+
     def start(self, chain: Chain) -> None:
-        n_tokens = self._tokens.words.size
-        too_few = max(2 * self._expected // 3, 1)
-        n_topics = chain.initial_clusters or (
-            too_few if chain.number % 2 else ample_topics(self._tokens)
-        )
-        if n_topics > MAX_TOPICS // 2:
-            raise ValueError(f"`initial_clusters` must be at most {MAX_TOPICS // 2} for topics.")
-        self._chain = _new_chain(self._tokens, self._hyperparameters, n_topics, chain.rng)
-        self._cooling = iter(cooling(self._tokens, min(chain.tune // 2, COOLING_SWEEPS)))
-        sizes = {
-            "labels": 2 * n_tokens,
-            "weights": 4 * (min(n_tokens, MAX_TOPICS) + 1),
-            "hyperparameters": 8 * len(Priors._fields),
-        }
-        self._striper = Striper(chain.tune, chain.draws, N_STATES, capacity_for(sizes.values()))
+        tokens = self._tokens
+        if chain.previous is None:
+            too_few = max(2 * self._expected // 3, 1)
+            n_topics = chain.initial_clusters or (
+                too_few if chain.number % 2 else ample_topics(tokens)
+            )
+            if n_topics > MAX_TOPICS // 2:
+                raise ValueError(
+                    f"`initial_clusters` must be at most {MAX_TOPICS // 2} for topics."
+                )
+            self._chain = _new_chain(tokens, self._hyperparameters, n_topics, chain.rng)
+            self._cooling = iter(cooling(tokens, min(chain.tune // 2, COOLING_SWEEPS)))
+        else:
+            priors = Priors(*(self._hyperparameters[name].prior for name in Priors._fields))
+            kept: Kept = chain.previous
+            start = kept.labels, kept.weights, kept.hyperparameters.tolist()
+            self._chain = TopicChain(tokens, *start, priors, chain.rng)
+            self._cooling = iter(())
+        self._striper = state_striper(tokens.words.size, chain.tune, chain.draws)
 
     def advance(
         self, sweeps: int, given: Mapping[str, Any]

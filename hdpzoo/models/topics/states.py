@@ -1,6 +1,6 @@
 """The kept states of a sampled topic model, checked and counted."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +11,14 @@ from numpy.random import Generator
 from scipy import sparse
 
 from hdpzoo.data.documents import Corpus, read_documents
-from hdpzoo.models.topics.franchise import MAX_TOPICS, Franchise, seated_franchise
+from hdpzoo.models.topics.franchise import Franchise, seated_franchise
 from hdpzoo.models.topics.inference import (
     BURN_IN_SWEEPS,
     UNSEATED,
     add_probabilities,
     expect_counts,
 )
+from hdpzoo.models.topics.kept import N_STATES, Kept, read_state
 from hdpzoo.models.topics.layout import Tokens, decode_index, unfold
 from hdpzoo.models.topics.moves import empty_rates
 from hdpzoo.stats.fit import Fit
@@ -29,21 +30,9 @@ BATCH = 256  # documents per compiled call, so that memory stays small and Ctrl-
 class State:
     """One state. Its topics are numbered from the largest; one more stands for all unused ones."""
 
-    def __init__(self, tokens: Tokens, arrays: Mapping[str, np.ndarray]) -> None:
-        self.tokens, self.labels = tokens, arrays["labels"]
-        self.weights = arrays["weights"].astype(float)
-        self.hyperparameters = arrays["hyperparameters"].astype(float)
+    def __init__(self, tokens: Tokens, kept: Kept) -> None:
+        self.tokens, (self.labels, self.weights, self.hyperparameters) = tokens, kept
         self.n_topics = self.weights.size - 1
-        numbers = np.r_[self.weights[:-1], self.hyperparameters, 1 + self.weights[-1]]
-        if not (
-            self.labels.shape == tokens.words.shape
-            and self.labels.dtype == np.int16
-            and 0 <= self.labels.min() <= self.labels.max() < self.n_topics
-            and self.n_topics <= min(MAX_TOPICS, self.labels.size)
-            and self.hyperparameters.shape == (3,)
-            and ((numbers > 0) & np.isfinite(numbers)).all()
-        ):
-            raise ValueError("The states in `sample_stats` do not belong to the stored `words`.")
         _, group_concentration, self.smoothing = self.hyperparameters
         self.prior = group_concentration * np.maximum(self.weights, np.finfo(np.float32).tiny)
         self.sizes = np.bincount(self.labels, minlength=self.n_topics + 1)
@@ -135,13 +124,13 @@ class TopicFit:
         self.vocabulary = pd.Index(fit.spec["vocabulary"], name="word")
         stored = fit.constant("words"), fit.constant("document_lengths")
         self.tokens = unfold(*stored, len(self.vocabulary))
-        self.snapshots = read_snapshots(fit, 6)
+        self.snapshots = read_snapshots(fit, N_STATES)
         first_chain = self.snapshots[0].chain
         self.reference = [kept for kept in self.snapshots if kept.chain == first_chain][-1]
 
     def state(self, snapshot: Snapshot | None = None) -> State:
         """A kept state; by default the last of the first chain, whose topics the results show."""
-        return State(self.tokens, (snapshot or self.reference).arrays())
+        return State(self.tokens, read_state(snapshot or self.reference, self.tokens.words.size))
 
     @property
     def index(self) -> pd.Index:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hdpzoo.data.vocabulary import as_list, read_vocabulary
+
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 UNITS = ("word", "character")
 
@@ -99,15 +101,7 @@ def _rows(sentences: Sentences) -> list[Any]:
             "`sentences` must be a list of strings or of token lists; "
             f"got {type(sentences).__name__}.{hint}"
         )
-    return _as_list(sentences)
-
-
-def _as_list(values: Any) -> list[Any]:
-    """Plain Python values, also from the columns of NumPy, pandas, polars and Arrow."""
-    for method in ("to_pylist", "to_list", "tolist"):
-        if hasattr(values, method):
-            return getattr(values, method)()
-    return list(values)
+    return as_list(sentences)
 
 
 def _split(sentence: Any, where: int | np.integer | str, unit: str) -> Sequence[Any]:
@@ -118,7 +112,7 @@ def _split(sentence: Any, where: int | np.integer | str, unit: str) -> Sequence[
     if isinstance(sentence, bytes | Mapping | Set) or not np.iterable(sentence):
         place = where if isinstance(where, str) else f"Sentence {where}"
         raise ValueError(f"{place} must be a string or a list of tokens; got {sentence!r}.")
-    return _as_list(sentence)
+    return as_list(sentence)
 
 
 def _tokens(rows: list[Any], unit: str) -> Iterator[Any]:
@@ -157,20 +151,7 @@ def _checked_unit(unit: str) -> str:
 
 
 def _checked_words(vocabulary: Iterable[str]) -> list[str]:
-    if (
-        isinstance(vocabulary, str | bytes)
-        or hasattr(vocabulary, "columns")
-        or not np.iterable(vocabulary)
-    ):
-        raise ValueError(f"`vocabulary` must be a list of words; got {type(vocabulary).__name__}.")
-    words = _as_list(vocabulary)
-    seen = set()
+    words = [word for word in read_vocabulary(vocabulary) if word != END]
     for word in words:
-        if not (isinstance(word, str) and word == END):
-            _check_token(word, "`vocabulary`")
-        if word in seen:
-            raise ValueError(f"`vocabulary` holds {word!r} twice.")
-        seen.add(word)
-    # A set's order changes from one process to the next, and a seed must fix the draws.
-    ordered = sorted(words) if isinstance(vocabulary, Set) else words
-    return [str(word) for word in ordered if word != END]
+        _check_token(word, "`vocabulary`")
+    return list(map(str, words))

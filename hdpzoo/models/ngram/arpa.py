@@ -8,12 +8,14 @@ from urllib.parse import quote
 
 import numpy as np
 
+from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sentences import START
 from hdpzoo.models.ngram.predictor import Predictor
-from hdpzoo.models.ngram.trie import BOUNDARY
+from hdpzoo.models.ngram.trie import BOUNDARY, LESS_MEMORY
 
 LOG_ZERO = -99.0  # the format's convention
 LINES_PER_WRITE = 100_000
+BYTES_PER_NGRAM = 56  # while its probability and back-off weight are worked out
 
 
 def spell(words: Sequence[str]) -> np.ndarray:
@@ -30,32 +32,32 @@ def spell(words: Sequence[str]) -> np.ndarray:
 
 def write_arpa(file: TextIO, predictor: Predictor, words: np.ndarray) -> None:
     """Write a predictor of one state, whose words are spelled `words`."""
-    trie, parents = predictor.trie, predictor.trie.parents()
+    trie = predictor.trie
+    check_memory(BYTES_PER_NGRAM * trie.word.size, "Writing the ARPA file", LESS_MEMORY)
+    parents = trie.parents()
     probability, backoff = _tabulate(predictor, parents)
     sizes = np.diff(trie.starts)[1:]
     sizes = sizes[sizes > 0]
     sizes[0] += 1
     file.write("\\data\\\n" + "".join(f"ngram {k}={n}\n" for k, n in enumerate(sizes, 1)))
 
-    in_front = np.where(np.arange(words.size) == BOUNDARY, START, words) + " "
-    text = words
+    in_front = np.where(np.arange(words.size) == BOUNDARY, START, words)
+    # One node is both symbols: the end has its probability, the start its back-off.
+    start = f"{LOG_ZERO:g}\t{START}" + f"\t{backoff[1 + BOUNDARY]:.7g}" * (sizes.size > 1)
+    backoff[1 + BOUNDARY] = 0.0
     for length in range(1, sizes.size + 1):
-        level = trie.level(length)
-        file.write(f"\n\\{length}-grams:\n")
-        if length > 1:
-            text = in_front[trie.word[level]] + text[parents[level] - trie.starts[length - 1]]
-        columns = [probability[level], text, backoff[level].copy()]
-        line = "%.7g\t%s\t%.7g\n"
-        if length == 1:
-            # One node is both symbols: the end has its probability, the start its back-off.
-            weight = "\t%.7g" % columns[2][BOUNDARY] if sizes.size > 1 else ""  # noqa: UP031
-            file.write(f"{LOG_ZERO:g}\t{START}{weight}\n")
-            columns[2][BOUNDARY] = 0.0
-        if length == sizes.size:
-            columns, line = columns[:2], "%.7g\t%s\n"
-        for first in range(0, text.size, LINES_PER_WRITE):
-            block = (column[first : first + LINES_PER_WRITE].tolist() for column in columns)
-            file.write("".join(map(line.__mod__, zip(*block, strict=True))))
+        file.write(f"\n\\{length}-grams:\n" + f"{start}\n" * (length == 1))
+        level, backs_off = trie.level(length), length < sizes.size
+        line = "%.7g\t" + " ".join(["%s"] * length) + "\t%.7g" * backs_off + "\n"
+        for first in range(level.start, level.stop, LINES_PER_WRITE):
+            block = nodes = np.arange(first, min(first + LINES_PER_WRITE, level.stop))
+            columns = [probability[block]]
+            for remaining in range(length, 0, -1):
+                columns.append((in_front if remaining > 1 else words)[trie.word[nodes]])
+                nodes = parents[nodes]
+            columns += [backoff[block]] * backs_off
+            rows = zip(*(column.tolist() for column in columns), strict=True)
+            file.write("".join(map(line.__mod__, rows)))
     file.write("\n\\end\\\n")
 
 
@@ -77,5 +79,6 @@ def _tabulate(predictor: Predictor, parents: np.ndarray) -> tuple[np.ndarray, np
         direct = np.where(used[context], own[row[level]] / total[row[context]], 0.0)
         probability[level] = direct + backoff[context] * below
     with np.errstate(divide="ignore"):
-        log_probability, log_backoff = np.clip(np.log10([probability, backoff]), LOG_ZERO, 0.0)
-    return log_probability, log_backoff
+        for values in (probability, backoff):
+            np.clip(np.log10(values, out=values), LOG_ZERO, 0.0, out=values)
+    return probability, backoff

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdpzoo.data.memory import check_memory
 from hdpzoo.kernels.jit import kernel
-from hdpzoo.models.ngram.trie import ROOT, Trie
+from hdpzoo.models.ngram.trie import LESS_MEMORY, ROOT, Trie
 
 DISH = np.dtype(
     [(field, np.int32) for field in ("customers", "tables", "parent", "restaurant", "slot", "free")]
@@ -59,6 +60,7 @@ def nodes_with_rows(trie: Trie) -> np.ndarray:
 def build_franchise(trie: Trie) -> Franchise:
     """The franchise in which every customer sits alone, so that customers are the raw counts."""
     nodes = nodes_with_rows(trie)
+    check_memory(8 * trie.word.size + 72 * nodes.size, "Laying out the restaurants", LESS_MEMORY)
     starts = np.searchsorted(nodes, trie.starts)
     rows = np.zeros(trie.starts[-2], np.int32)
     rows[nodes[: starts[-2]]] = np.arange(starts[-2])

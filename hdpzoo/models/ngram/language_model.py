@@ -3,18 +3,18 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from hdpzoo.data.arguments import positive_number, whole_number
-from hdpzoo.data.sentences import END, START, UNKNOWN, Sentences, Vocabulary, read_corpus
+from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.sentences import START, UNKNOWN, Sentences, Vocabulary
 from hdpzoo.models.ngram import arpa, closed_form
-from hdpzoo.models.ngram.corpus import checked_order, index_corpus
+from hdpzoo.models.ngram.decoding import decode
+from hdpzoo.models.ngram.generating import Menus, build_menus, draw_word
 from hdpzoo.models.ngram.predictor import Predictor, predict_text, predict_words, shares_by_level
 from hdpzoo.models.ngram.trie import BOUNDARY
-from hdpzoo.models.ngram.viterbi import viterbi
 
 type Context = str | Sequence[str]
 
@@ -87,20 +87,7 @@ class LanguageModel:
         >>> lm.probability("b", ["a"])
         0.5
         """
-        order = checked_order(order)
-        if not isinstance(base, str) or base not in closed_form.BASES:
-            raise ValueError(f"`base` must be one of {closed_form.BASES}; got {base!r}.")
-        if concentration is not None and not (
-            isinstance(concentration, Real) and concentration == 0
-        ):
-            concentration = positive_number("concentration", concentration)
-        tokens, known = read_corpus(sentences, vocabulary, unit)
-        trie = index_corpus(tokens, len(known.words), order)
-        unknown = known.words.index(UNKNOWN) if UNKNOWN in known.words else None
-        measure = closed_form.base_measure(trie, base, unknown)
-        if concentration is None:
-            concentration = closed_form.likeliest_concentration(trie, measure)
-        return cls(closed_form.flat_predictor(trie, measure, float(concentration)), known)
+        return cls(*closed_form.fit_counts(sentences, order, concentration, base, vocabulary, unit))
 
     def probability(self, word: str, context: Context = ()) -> float:
         """The probability of `word` after `context`. An unknown word gets that of ``"<unk>"``.
@@ -214,12 +201,12 @@ class LanguageModel:
         rng = np.random.default_rng(random_seed)
         history = [BOUNDARY, *self._vocabulary.context(context)]
         history = history[1:] if history[1:2] == [BOUNDARY] else history
-        everything, words = np.arange(len(self.vocabulary), dtype=np.int32), []
+        words = []
         for _ in range(whole_number("max_words", max_words)):
-            word = rng.choice(everything, p=self._predict(history, everything))
+            word = draw_word(self._predictor, self._menus, *self._predictor.locate(history), rng)
             if word == BOUNDARY:
                 break
-            history.append(int(word))
+            history.append(word)
             words.append(self.vocabulary[word])
         return words
 
@@ -239,19 +226,11 @@ class LanguageModel:
         >>> lm.decode([{"their": -1.2, "there": -1.1}, ["way", "weigh"]])
         ['their', 'way']
         """
-        options, numbers, scores = [], [], []
-        for position, given in enumerate(candidates):
-            words, acoustic = _read_candidates(
-                given, where := f"Position {position} of `candidates`"
-            )
-            options.append(words)
-            numbers.append(np.array([self._vocabulary.number(w, where) for w in words], np.int32))
-            scores.append(acoustic)
-        chosen, best = viterbi(self._predictor, numbers, scores)
+        words, best = decode(self._predictor, self._vocabulary, candidates)
         if best == -np.inf:
             message = "Every sentence has probability zero, so the choice among them is arbitrary."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return [words[choice] for words, choice in zip(options, chosen, strict=True)]
+        return words
 
     def merged(self) -> "LanguageModel":
         """The model of one state whose counts are the means of this one's; `to_arpa` writes it.
@@ -282,15 +261,18 @@ class LanguageModel:
         with open(path, "w", encoding="utf-8", newline="\n") as file:
             arpa.write_arpa(file, self._predictor.merged(), words)
 
+    @cached_property
+    def _menus(self) -> Menus:
+        return build_menus(self._predictor.trie)
+
     def _predict(self, context: Sequence[int], words: np.ndarray) -> np.ndarray:
         path, length = self._predictor.locate(context)
-        return predict_words(self._predictor, path[None], length, words)[0][0]
+        return predict_words(self._predictor, path, length, words)[0]
 
     def _likeliest(self, context: Sequence[int], n: int | None) -> tuple[np.ndarray, np.ndarray]:
         probabilities = self._predict(context, np.arange(len(self.vocabulary), dtype=np.int32))
-        words = np.argsort(-probabilities, kind="stable")[
-            : n if n is None else whole_number("n", n)
-        ]
+        most = None if n is None else whole_number("n", n)
+        words = np.argsort(-probabilities, kind="stable")[:most]
         return words.astype(np.int32), probabilities[words]
 
     def _index(self, numbers: np.ndarray) -> pd.Index:
@@ -318,24 +300,3 @@ def _reported(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
             stacklevel=3,
         )
     return scores
-
-
-def _read_candidates(given: object, where: str) -> tuple[list[str], np.ndarray]:
-    """The words of one position, and their acoustic scores."""
-    if isinstance(given, pd.Series) and given.dtype.kind in "fi":
-        given = given.to_dict()
-    words = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
-    if not words:
-        raise ValueError(
-            f"{where} must be a list of words, or a dict of words and scores; got {given!r}."
-        )
-    if END in words:
-        raise ValueError(f"{where} holds {END!r}. Leave it out: the model adds that symbol itself.")
-    if not isinstance(given, Mapping):
-        return words, np.zeros(len(words))
-    for word, score in given.items():
-        if not isinstance(score, Real) or not float(score) < np.inf:
-            raise ValueError(
-                f"{where} gives {word!r} the score {score!r}; it must be a log-likelihood."
-            )
-    return words, np.array(list(given.values()), float)

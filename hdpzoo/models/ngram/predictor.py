@@ -40,7 +40,7 @@ class Predictor(NamedTuple):
         length = min(len(context), self.trie.order - 1)
         path = np.full(self.trie.order + 1, ABSENT, np.int32)
         path[0] = ROOT
-        for k, word in enumerate(context[::-1][:length]):
+        for k, word in enumerate(context[: -length - 1 : -1]):
             if path[k] != ABSENT and word != ABSENT:
                 path[k + 1] = find_child(self.trie, path[k], word)
         return path, length
@@ -122,14 +122,13 @@ def predict_text(predictor: Predictor, tokens: np.ndarray, start: np.ndarray) ->
 
 @compiled
 def predict_words(
-    predictor: Predictor, paths: np.ndarray, length: int, words: np.ndarray
+    predictor: Predictor, path: np.ndarray, length: int, words: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The probability of each word after each context, and the paths that result."""
-    probabilities, work = np.empty((len(paths), words.size)), np.empty(predictor.own.shape[1])
-    extended = np.empty((len(paths), words.size, paths.shape[1]), np.int32)
-    for i in range(len(paths)):
-        for j, word in enumerate(words):
-            probabilities[i, j] = _predict(predictor, paths[i], length, word, extended[i, j], work)
+    """The probability of each word after a context, and the paths that result."""
+    probabilities, work = np.empty(words.size), np.empty(predictor.own.shape[1])
+    extended = np.empty((words.size, path.size), np.int32)
+    for j, word in enumerate(words):
+        probabilities[j] = _predict(predictor, path, length, word, extended[j], work)
     return probabilities, extended
 
 
@@ -137,7 +136,7 @@ def shares_by_level(
     predictor: Predictor, path: np.ndarray, length: int, words: np.ndarray
 ) -> np.ndarray:
     """Split each word's probability among the base and the contexts of length 0, ..., `length`."""
-    _, [extended] = predict_words(predictor, path[None], length, words)
+    _, extended = predict_words(predictor, path, length, words)
     dishes = np.where(extended == ABSENT, 0, predictor.row[extended])
     shares = np.zeros((words.size, length + 2))
     reach = np.ones(predictor.own.shape[1])
@@ -145,7 +144,8 @@ def shares_by_level(
         if path[k] != ABSENT and (predictor.backs_off or k == length):
             restaurant = predictor.row[path[k]]
             reach = reach / predictor.total[restaurant]
-            shares[:, k + 1] = (predictor.own[dishes[:, k + 1]] * reach).mean(axis=1)
+            rows, places = np.unique(dishes[:, k + 1], return_inverse=True)
+            shares[:, k + 1] = (predictor.own[rows] @ reach / reach.size)[places]
             reach = reach * predictor.escape[restaurant]
     shares[:, 0] = predictor.base[words] * reach.mean()
     return shares

@@ -5,6 +5,7 @@ import xarray as xr
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.folding import PADDING
+from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sentences import Vocabulary
 from hdpzoo.models.ngram.corpus import index_corpus
 from hdpzoo.models.ngram.franchise import build_franchise
@@ -16,6 +17,7 @@ from hdpzoo.stats.snapshots import read_snapshots
 
 MAX_STATES = 40
 MAX_BYTES = 2**30  # for the states that are used by default
+SCRATCH_STATES = 10  # reading one state takes as much memory as holding this many
 
 
 def language_model(
@@ -49,10 +51,15 @@ def language_model(
     stored = fit.constant("words")
     trie = index_corpus(stored[stored != PADDING], n_words, fit.spec["order"])
     franchise = build_franchise(trie)
+    bytes_per_state = 8 * (franchise.dishes.size + 2 * franchise.restaurants.size)
     if n_states is None:
-        bytes_per_state = 8 * (franchise.dishes.size + 2 * franchise.restaurants.size)
         n_states = int(np.clip(MAX_BYTES // bytes_per_state, 1, MAX_STATES))
     chosen = spread(len(snapshots), whole_number("n_states", n_states))
+    check_memory(
+        (chosen.size + SCRATCH_STATES) * bytes_per_state + 5 * trie.word.size,
+        f"A language model of {chosen.size} states",
+        "Lower `n_states`.",
+    )
     states = (read_state(franchise, snapshots[i].arrays()) for i in chosen)
     base = np.full(n_words, 1 / n_words)
     return LanguageModel(

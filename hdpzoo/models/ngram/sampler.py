@@ -21,6 +21,7 @@ from hdpzoo.models.ngram.states import (
     share_concentrations,
 )
 from hdpzoo.models.ngram.sweep import draw_own_concentrations, sweep_per_context, sweep_per_length
+from hdpzoo.models.ngram.trie import LESS_MEMORY
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.snapshots import read_snapshots
 
@@ -37,7 +38,7 @@ class NgramSampler(Sampler):
     progress = ("n_clusters", "Tables")
     tune = 200
     per_chain = ("rng", "seating", "state", "_striper")
-    advice = "An n-gram model takes less with a lower `order`, or less text."
+    advice = LESS_MEMORY
 
     def __init__(
         self, layout: SeatingVector, hyperparameters: Mapping[str, Hyperparameter]

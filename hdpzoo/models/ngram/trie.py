@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdpzoo.data.memory import check_memory
 from hdpzoo.kernels.jit import kernel
 
 BOUNDARY = 0
 ROOT = 0
 ABSENT = -1
+LESS_MEMORY = "An n-gram model takes less with a lower `order`, or with less text."
 
 
 class Trie(NamedTuple):
@@ -50,10 +52,8 @@ class Trie(NamedTuple):
 
 def build_trie(tokens: np.ndarray, n_words: int, order: int) -> Trie:
     """Collect the n-grams of up to `order` words, in time proportional to order × tokens."""
-    frequencies = np.zeros(n_words, np.int32)
-    np.add.at(frequencies, tokens, np.int32(1))
-    by_word = np.empty(tokens.size, np.int32)
-    _sort_by_word(tokens, np.cumsum(frequencies) - frequencies, by_word)
+    _check_room(12 * tokens.size)
+    frequencies, by_word = group_positions(tokens, n_words)
     words = [np.array([ABSENT], np.int32), np.arange(n_words, dtype=np.int32)]
     counts = [np.array([tokens.size], np.int32), frequencies]
     contexts = [np.zeros(1 + n_words, np.int32)]
@@ -64,7 +64,10 @@ def build_trie(tokens: np.ndarray, n_words: int, order: int) -> Trie:
         children = np.zeros((words[-1].size, 2), np.int32)
         _rank_children(tokens, by_word, length, nodes, children, ranks)
         first = (np.cumsum(children[:, 0]) - children[:, 0]).astype(np.int32)
-        word, count, context = np.zeros((3, children[:, 0].sum()), np.int32)
+        n_nodes = int(children[:, 0].sum())
+        # These nodes' arrays, and then the copy that joins those of all the lengths.
+        _check_room(16 * (2 * n_nodes + starts[-1]))
+        word, count, context = np.zeros((3, n_nodes), np.int32)
         _extend(tokens, length, first, ranks, nodes, word, count, context)
         words.append(word)
         counts.append(count)
@@ -77,11 +80,23 @@ def build_trie(tokens: np.ndarray, n_words: int, order: int) -> Trie:
     return Trie(np.array(starts), *map(np.concatenate, (words, counts, contexts, first_children)))
 
 
+def _check_room(n_bytes: int) -> None:
+    check_memory(n_bytes, "Indexing the n-grams", LESS_MEMORY)
+
+
+def group_positions(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
+    """How often each key occurs, and the positions in order of key, by a counting sort."""
+    counts, positions = np.zeros(n_keys, np.int32), np.empty(keys.size, np.int32)
+    np.add.at(counts, keys, np.int32(1))
+    _place(keys, np.cumsum(counts) - counts, positions)
+    return counts, positions
+
+
 @kernel
-def _sort_by_word(tokens: np.ndarray, cursors: np.ndarray, positions: np.ndarray) -> None:
-    for position, word in enumerate(tokens):
-        positions[cursors[word]] = position
-        cursors[word] += 1
+def _place(keys: np.ndarray, cursors: np.ndarray, positions: np.ndarray) -> None:
+    for position, key in enumerate(keys):
+        positions[cursors[key]] = position
+        cursors[key] += 1
 
 
 @kernel

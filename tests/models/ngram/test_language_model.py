@@ -123,14 +123,15 @@ def test_decode_says_when_nothing_is_possible():
         rung("likelihood", 3).decode([["d"], ["d", "c"]])
 
 
-def test_generated_words_follow_the_model():
-    model, rng = rung("pitman-yor", 3), np.random.default_rng(0)
+@pytest.mark.parametrize("name", ["empirical", "pitman-yor", "per-context"])
+def test_generated_words_follow_the_model(name):
+    model, rng = rung(name, 3), np.random.default_rng(0)
     exact = {}
     for first, p in model.next_words(["<s>", "a"]).items():
         after = {"</s>": 1} if first == "</s>" else model.next_words(["a", first])
         for second, q in after.items():
             exact[tuple(word for word in (first, second) if word != "</s>")] = np.log(p * q)
-    draws = [tuple(model.generate(["a"], max_words=2, random_seed=rng)) for _ in range(5000)]
+    draws = [tuple(model.generate(["a"], max_words=2, random_seed=rng)) for _ in range(20_000)]
     assert_frequencies(draws, exact)
     assert model.generate(random_seed=3) == model.generate(["<s>"], random_seed=3)
 

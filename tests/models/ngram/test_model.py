@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import hdpzoo as hz
+from hdpzoo.data import memory
 from hdpzoo.models.ngram import corpus
 from hdpzoo.models.ngram.franchise import build_franchise
 from hdpzoo.models.ngram.states import read_state
@@ -132,6 +133,17 @@ def test_a_corpus_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(corpus, "MAX_NGRAMS", 30)
     with pytest.raises(ValueError, match="19 tokens, and at order 3 the limit is 10"):
         hz.hdp_ngram(FOUR)
+
+
+def test_work_that_cannot_fit_in_memory_is_refused(idata, monkeypatch):
+    monkeypatch.setattr(memory, "_SMALL", 0)
+    monkeypatch.setattr(memory, "free_memory", lambda: 100)
+    with pytest.raises(ValueError, match=r"n-grams needs about .* lower `order`"):
+        hz.hdp_ngram(FOUR)
+    monkeypatch.setattr(memory, "free_memory", lambda: 5000)
+    with pytest.raises(ValueError, match=r"40 states needs about .* Lower `n_states`"):
+        hz.language_model(idata)
+    assert hz.language_model(idata, n_states=1).n_states == 1
 
 
 def test_a_damaged_result_is_refused(idata):

@@ -160,7 +160,7 @@ def test_log_probabilities_and_predictions_match_the_definition(tokens, order, d
     predictor = build_predictor(harness.trie, [state], 1, np.full(5, 0.2), backs_off=True)
     for context in {event[:-1] for event in reference.events(tokens[::-1] + tokens, order)}:
         path, length = predictor.locate(context)
-        [found], _ = predict_words(predictor, path[None], length, np.arange(5, dtype=np.int32))
+        found, _ = predict_words(predictor, path, length, np.arange(5, dtype=np.int32))
         wanted = [reference.predictive(seating, (*context, word), *model) for word in range(5)]
         np.testing.assert_allclose(found, wanted, rtol=1e-12)
 
@@ -188,7 +188,7 @@ def test_the_graph_sums_out_each_context_s_concentration():
     # Word 3 is a context once, so its concentration follows the prior.
     predictor = build_predictor(harness.trie, [state], 1, np.full(4, 0.25), backs_off=True)
     path, length = predictor.locate([3])
-    [[found]], _ = predict_words(predictor, path[None], length, np.zeros(1, np.int32))
+    [found], _ = predict_words(predictor, path, length, np.zeros(1, np.int32))
     each = [
         reference.predictive(harness.read(), (3, 0), 4, lambda u, c=c: own.get(u, c), discounts)
         for c in GRID

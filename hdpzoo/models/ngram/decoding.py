@@ -1,15 +1,54 @@
 """The most probable sentence through a list of candidates for each position."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 
 import numpy as np
+import pandas as pd
 
+from hdpzoo.data.sentences import END, Vocabulary
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.models.ngram.predictor import Predictor, predict_words
 from hdpzoo.models.ngram.trie import BOUNDARY
 
 
-def viterbi(
+def decode(
+    predictor: Predictor, vocabulary: Vocabulary, candidates: Iterable[object]
+) -> tuple[list[str], float]:
+    """The best sentence through a user's candidates, and its log probability plus its scores."""
+    options, numbers, scores = [], [], []
+    for position, given in enumerate(candidates):
+        where = f"Position {position} of `candidates`"
+        words, acoustic = _read_candidates(given, where)
+        options.append(words)
+        numbers.append(np.array([vocabulary.number(word, where) for word in words], np.int32))
+        scores.append(acoustic)
+    chosen, best = _viterbi(predictor, numbers, scores)
+    return [words[choice] for words, choice in zip(options, chosen, strict=True)], best
+
+
+def _read_candidates(given: object, where: str) -> tuple[list[str], np.ndarray]:
+    """The words of one position, and their acoustic scores."""
+    if isinstance(given, pd.Series) and given.dtype.kind in "fi":
+        given = given.to_dict()
+    words = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+    if not words:
+        raise ValueError(
+            f"{where} must be a list of words, or a dict of words and scores; got {given!r}."
+        )
+    if END in words:
+        raise ValueError(f"{where} holds {END!r}. Leave it out: the model adds that symbol itself.")
+    if not isinstance(given, Mapping):
+        return words, np.zeros(len(words))
+    for word, score in given.items():
+        if not isinstance(score, Real) or not float(score) < np.inf:
+            raise ValueError(
+                f"{where} gives {word!r} the score {score!r}; it must be a log-likelihood."
+            )
+    return words, np.array(list(given.values()), float)
+
+
+def _viterbi(
     predictor: Predictor, words: Sequence[np.ndarray], scores: Sequence[np.ndarray]
 ) -> tuple[list[int], float]:
     """The best candidate at each position, and the sentence's log probability plus its scores.
@@ -43,19 +82,21 @@ def _advance(
     acoustic: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Extend each beginning by each word. Return the survivors' pairs, paths and log scores."""
-    probabilities, extended = predict_words(predictor, paths, length, words)
     winners: dict[int, tuple[int, float]] = {}
     for i in range(len(paths)):
+        probabilities, extended = predict_words(predictor, paths[i], length, words)
         for j in range(words.size):
-            score = best[i] + np.log(probabilities[i, j]) + acoustic[j]
+            score = best[i] + np.log(probabilities[j]) + acoustic[j]
             # Longer n-grams have higher numbers.
-            longest = extended[i, j, :-1].max()
+            longest = extended[j, :-1].max()
             if longest not in winners or score > winners[longest][1]:
                 winners[longest] = (i * words.size + j, score)
     pairs, new_best = np.empty(len(winners), np.int64), np.empty(len(winners))
     new_paths = np.empty((len(winners), paths.shape[1]), np.int32)
     for slot, (pair, score) in enumerate(winners.values()):
         pairs[slot], new_best[slot] = pair, score
+        i, j = divmod(pair, words.size)
+        _, extended = predict_words(predictor, paths[i], length, words[j : j + 1])
         for k in range(paths.shape[1]):
-            new_paths[slot, k] = extended[pair // words.size, pair % words.size, k]
+            new_paths[slot, k] = extended[0, k]
     return pairs, new_paths, new_best

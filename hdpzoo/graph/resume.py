@@ -11,6 +11,7 @@ from pymc.util import get_random_generator
 
 from hdpzoo.graph.executors import sample_on
 from hdpzoo.graph.sampler import plan_of
+from hdpzoo.graph.step import CRFGibbs
 from hdpzoo.stats.joining import join_runs
 
 
@@ -52,12 +53,10 @@ def resume(
     1000
     """
     model = pm.modelcontext(model)
-    for name in ("chains", "step", "initvals"):
-        if name in options:
-            raise ValueError(
-                f"`{name}` does not apply: each chain of `idata` goes on from where it stopped. "
-                "Give the step's options as crf_gibbs={...}."
-            )
+    for name in {"chains", "initvals"} & options.keys():
+        raise ValueError(f"`{name}` does not apply: each chain goes on from where it stopped.")
+    if any(isinstance(step, CRFGibbs) for step in np.ravel(options.get("step", []))):
+        raise ValueError("`resume` builds CRFGibbs itself. Give its options as crf_gibbs={...}.")
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise TypeError("`idata` must be the DataTree that pm.sample() returned.")
     posterior = idata["posterior"].to_dataset()

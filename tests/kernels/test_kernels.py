@@ -98,11 +98,12 @@ def test_sticks_keep_every_occupied_atom_and_all_the_mass(
     assert np.isfinite(sticks.logits).all()
 
 
-def test_table_counts():
+@pytest.mark.parametrize(("customers", "concentration"), [(9, 1.5), (40, 0.3), (5000, 2.0)])
+def test_table_counts(customers, concentration):
     rng = np.random.default_rng(0)
-    assert_means(
-        [draw_table_count(9, 1.5, rng) for _ in range(5000)], (1.5 / (1.5 + np.arange(9))).sum()
-    )
+    counts = [draw_table_count(customers, concentration, rng) for _ in range(20_000)]
+    exact = cluster_count_distribution(customers, concentration, 0.0, min(customers, 40))
+    proofs.assert_frequencies(counts, dict(enumerate(np.log(exact[1:]), start=1)))
 
 
 def test_group_scores_are_gamma_draws_however_small_the_shape():

@@ -12,7 +12,11 @@ from scipy.stats import qmc
 
 import hdpzoo as hz
 from hdpzoo.kernels.team import Team
+from hdpzoo.models.mixture.chain import Draw, MixtureChain
+from hdpzoo.models.mixture.posterior import Posterior
+from hdpzoo.stats.fit import Fit
 from tests import exact
+from tests.fits import sample
 from tests.models.mixture.chains import NO_MOVES, make_chain
 from tests.proofs import assert_frequencies, canonical, log_partition_prior, partitions
 
@@ -127,6 +131,30 @@ def test_hierarchical_mixture_in_bulk():
     chain = make_chain(data, family, groups, concentration=1.5, group_concentration=0.9)
     prior = partial(log_franchise_prior, groups=groups, concentration=1.5, group_concentration=0.9)
     assert_frequencies(sampled_in_bulk(chain, LARGE, 2), posterior(6, prior, marginal))
+
+
+@pytest.mark.parametrize("groups", [None, [0, 1, 0, 0, 1, 1]])
+def test_a_chain_continued_from_any_draw_is_in_the_posterior(groups):
+    data, family, marginal = CASES["normal"]
+    if groups:
+        fixed = {"concentration": 1.5, "group_concentration": 0.9}
+        model = hz.hdp_mixture(data, groups, family=family, **fixed)
+        prior = partial(log_franchise_prior, groups=groups, **fixed)
+    else:
+        fixed = {"concentration": 1.5, "discount": 0.0}
+        model, prior = (
+            hz.dp_mixture(data, family=family, **fixed),
+            partial(log_partition_prior, **fixed),
+        )
+    problem = hz.CRFGibbs(model=model).samplers[0].problem
+    draws, rng, states = Posterior(Fit(sample(model, draws=4000))), np.random.default_rng(0), []
+    for i in range(draws.n_draws):
+        chain = MixtureChain.from_draw(
+            problem, Draw(draws.weights(i), draws.values(i) | fixed), rng
+        )
+        chain.run(MOVES["collapsed"]._replace(collapsed_rows=2), 1)
+        states.append(canonical(chain.seating.labels.tolist()))
+    assert_frequencies(states, posterior(6, prior, marginal))
 
 
 @pytest.mark.parametrize("in_bulk", [False, True])

@@ -27,6 +27,16 @@ def first_steps(sequence: np.ndarray) -> np.ndarray:
     return np.r_[True, sequence[1:] != sequence[:-1]]
 
 
+def check_sequence(sequence: np.ndarray, n_steps: int) -> np.ndarray:
+    """A model's `sequence` variable, if it still matches the data."""
+    if sequence.shape != (n_steps,):
+        raise ValueError(
+            f"`sequence` must hold the number of the sequence of each of the {n_steps} steps; it "
+            f"has shape {sequence.shape}. Set it along with `data`."
+        )
+    return sequence
+
+
 def first_of_rows(first: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`first_steps` for some sorted rows, where each gap begins a new sequence."""
     return first[rows] | np.r_[True, np.diff(rows) > 1]

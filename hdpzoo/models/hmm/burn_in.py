@@ -12,7 +12,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.data.sequences import first_of_rows
-from hdpzoo.models.hmm.chain import HmmChain, Problem, default_moves
+from hdpzoo.kernels.team import Team
+from hdpzoo.models.hmm.chain import HmmChain, Problem
 from hdpzoo.models.hmm.whole_paths import order_atoms
 
 FIRST_STEPS, GROWTH, WINDOW = 1000, 3, 100
@@ -33,15 +34,16 @@ def _sample(problem: Problem, order: np.ndarray, n_steps: int) -> Problem:
     return problem._replace(values=problem.values[rows], first=first_of_rows(problem.first, rows))
 
 
-def burn_in(problem: Problem, n_states: int, rng: Generator) -> HmmChain:
+def burn_in(problem: Problem, n_states: int, rng: Generator, team: Team | None = None) -> HmmChain:
     """A chain on all the data, which began with `n_states` states on some windows of them."""
     n_steps, order = len(problem.values), rng.permutation(len(problem.values) // WINDOW)
     chain, size, n_sweeps = None, FIRST_STEPS, FIRST_SWEEPS
     while True:
         stage = _sample(problem, order, size) if 2 * size < n_steps else problem
-        chain = HmmChain(stage, chain or n_states, rng)
+        blank = HmmChain(stage, rng, team)
+        chain = blank.take_over(chain) if chain else blank.seed(n_states)
         for _ in range(n_sweeps):
-            chain.run(default_moves(len(stage.values), chain.n_states), 1)
+            chain.run(chain.moves(chain.n_states), 1)
         if stage is problem:
             return chain
         size, n_sweeps = GROWTH * size, max(n_sweeps // 2, FEWEST_SWEEPS)
@@ -54,7 +56,7 @@ def run_pilot(problem: Problem) -> Pilot:
     n_sweeps = int(np.clip(PILOT_STEPS // n_steps, 5, 500))
     seen, reaches = [], []
     for _ in range(n_sweeps):
-        chain.run(default_moves(n_steps, chain.n_states), 1)
+        chain.run(chain.moves(chain.n_states), 1)
         seen.append(chain.n_states)
         for _ in range(500 // n_sweeps):
             reaches.append(

@@ -1,7 +1,7 @@
 """One Markov chain over paths: its memory, its start, and its mix of moves."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -9,15 +9,28 @@ from numpy.random import Generator
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.graph.sampler import Hyperparameter
-from hdpzoo.kernels.draws import draw_below
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.seeding import seed_partition
+from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.franchise import Priors, update_franchise
 from hdpzoo.models.hmm.lanes import padded
-from hdpzoo.models.hmm.path import HEADER, MAX_STATES, N_SLOTS, Path, tidy
+from hdpzoo.models.hmm.last_draw import LastDraw
+from hdpzoo.models.hmm.path import (
+    HEADER,
+    MAX_STATES,
+    N_SLOTS,
+    Path,
+    close_holes,
+    log_probability,
+    tidy,
+)
+from hdpzoo.models.hmm.shares import Shares
 from hdpzoo.models.hmm.single_steps import update_step
 from hdpzoo.models.hmm.split_merge import Halves, split_merge
-from hdpzoo.models.hmm.whole_paths import update_path
+from hdpzoo.models.hmm.whole_paths import Transitions, draw_steps, update_path
+
+BLOCK = 16_384
+FEWEST_STEPS_PER_THREAD = 10_000
 
 
 class Problem(NamedTuple):
@@ -35,15 +48,19 @@ class Moves(NamedTuple):
     width: int  # the states that a whole path is drawn among; zero for no such move
     single_steps: int
     split_merges: int
-    block: int = 16_384
+    block: int = BLOCK
+    shares: int = 1  # the threads among which the whole path is divided
 
 
-def default_moves(n_steps: int, n_states: float) -> Moves:
+def default_moves(n_steps: int, n_states: float, threads: int = 1) -> Moves:
     """A mix of moves for a posterior with about `n_states` states."""
     return Moves(
         width=padded(min(int(1.25 * n_states) + 3, MAX_STATES)),
-        single_steps=min(n_steps, 100 + int(20 * n_states) + n_steps // 32),
+        single_steps=min(
+            n_steps, 100 + int(20 * n_states) + min(n_steps // 32, 500 + n_steps // 256)
+        ),
         split_merges=1 + int(2 * n_states),
+        shares=max(min(threads, n_steps // FEWEST_STEPS_PER_THREAD), 1),
     )
 
 
@@ -63,67 +80,102 @@ def _run_sweeps(
             break
         if moves.width:
             update_path(path, blocks, moves.width, moves.block, rng)
-        offset = draw_below(n_steps, rng)
-        for i in range(moves.single_steps):
-            update_step(path, blocks, (offset + i) % n_steps, scratch, rng)
+        for _ in range(moves.single_steps):
+            update_step(path, blocks, state.next_step, scratch, rng)
+            state.next_step = (state.next_step + 1) % n_steps
         for _ in range(moves.split_merges):
             split_merge(path, blocks, halves, rng)
         for k in range(state.n_states):
             if path.sizes[k] == 0:
-                tidy(path, blocks)
+                close_holes(path, blocks)
                 break
         update_franchise(path, priors, rng)
 
 
 class HmmChain:
-    """A chain that starts from about `start` states, or from those of a chain on other steps."""
+    """A chain's memory. `seed`, `take_over` or `resume` gives it its first path."""
 
-    def __init__(self, problem: Problem, start: "int | HmmChain", rng: Generator) -> None:
-        self.rng = rng
+    def __init__(self, problem: Problem, rng: Generator, team: Team | None = None) -> None:
+        self.problem, self.rng, self.team = problem, rng, team or Team(rng)
         self.components = Components(problem.product, problem.values, N_SLOTS)
-        n_seeds = 1 if isinstance(start, HmmChain) else min(start, MAX_STATES // 2)
-        labels = seed_partition(problem.values, n_seeds, rng)
-        header = np.zeros(1, dtype=HEADER)
-        self.state = header[0]
-        self.state["n_states"] = labels.max() + 1
-        self.state["log_leftover"] = -np.log(self.n_states + 1)
-        for name, hyperparameter in problem.hyperparameters.items():
-            self.state[name] = hyperparameter.start
         self.path = Path(
-            header=header,
-            labels=labels,
+            header=np.zeros(1, dtype=HEADER),
+            labels=np.zeros(len(problem.values), np.int64),
             first=np.r_[problem.first, True],
             counts=np.zeros((N_SLOTS, N_SLOTS), np.int32),
             exits=np.zeros(N_SLOTS, np.int64),
             starts=np.zeros(N_SLOTS, np.int64),
             sizes=np.zeros(N_SLOTS, np.int64),
-            masses=np.full(N_SLOTS, 1 / (self.n_states + 1)),
+            masses=np.zeros(N_SLOTS),
         )
+        self.state = self.path.header[0]
+        for name, hyperparameter in problem.hyperparameters.items():
+            self.state[name] = hyperparameter.start
+        self.halves = Halves.allocate(len(problem.values), N_SLOTS)
         self._priors = Priors(*(problem.hyperparameters[name].prior for name in Priors._fields))
-        self._halves = Halves.allocate(len(labels), N_SLOTS)
-        if isinstance(start, HmmChain):
-            self._take_over(start)
-        else:
-            tidy(self.path, self.components.blocks)
+        self._shares = Shares(self.path, self.components, self.team)
 
-    def _take_over(self, other: "HmmChain") -> None:
-        """Draw a path from the other chain's posterior of the emissions and transitions."""
+    def seed(self, n_states: int) -> Self:
+        """Start from about `n_states` states."""
+        labels = seed_partition(self.problem.values, min(n_states, MAX_STATES // 2), self.rng)
+        self.path.labels[:], self.state["n_states"] = labels, labels.max() + 1
+        self.path.masses[:] = 1 / (self.n_states + 1)
+        self.state["log_leftover"] = -np.log(self.n_states + 1)
+        tidy(self.path, self.components.blocks)
+        return self
+
+    def take_over(self, other: "HmmChain") -> Self:
+        """Start from the emissions and transitions of a chain on other steps."""
         for name in ("header", "counts", "masses"):
             getattr(self.path, name)[:] = getattr(other.path, name)
         for own, given in zip(self.components.arrays, other.components.arrays, strict=True):
             own.records[:], own.prior[:] = given.records, given.prior
         self.path.labels[:] = other.path.masses[: other.n_states].argmax()
-        moves = default_moves(len(self.path.labels), 2 * other.n_states)
-        self.run(moves._replace(single_steps=0, split_merges=0), 1)
+        self.state["next_step"] = 0
+        self.run(self.moves(2 * other.n_states)._replace(single_steps=0, split_merges=0), 1)
+        return self
+
+    def resume(self, last: LastDraw, block: int = BLOCK) -> Self:
+        """Start from a path that is drawn given a stored draw's parameters."""
+        path, blocks, n_atoms = self.path, self.components.blocks, len(last.masses)
+        self.components.load(last.emissions, n_atoms)
+        path.masses[:n_atoms], self.state["n_states"] = last.masses, n_atoms
+        self.state["next_step"] = self.rng.integers(len(path.labels))
+        for name, value in last.header.items():
+            self.state[name] = value
+        # The first pass gives each block of the second its neighbours.
+        for _ in range(1 + (len(path.labels) > block)):
+            transitions = Transitions(last.transitions, n_atoms)
+            draw_steps(path, blocks, (0, len(path.labels)), transitions, block, self.rng)
+        close_holes(path, blocks)
+        self._check_room()
+        if not np.isfinite(log_probability(path, blocks)):
+            raise ValueError("This run cannot be continued: its last draw is outside the prior.")
+        return self
 
     @property
     def n_states(self) -> int:
         return int(self.state["n_states"])
 
+    def moves(self, n_states: float) -> Moves:
+        """The default moves, if the posterior has about `n_states` states."""
+        return default_moves(len(self.path.labels), n_states, self.team.size)
+
     def run(self, moves: Moves, n_sweeps: int) -> None:
         """Make `n_sweeps` sweeps."""
+        if moves.shares == 1:
+            self._run_alone(moves, n_sweeps)
+            return
+        for _ in range(n_sweeps):
+            self._shares.update_path(moves.shares, moves.width, moves.block, self.rng)
+            self._run_alone(moves._replace(width=0), 1)
+
+    def _run_alone(self, moves: Moves, n_sweeps: int) -> None:
         blocks = self.components.blocks
-        _run_sweeps(self.path, blocks, self._priors, moves, self._halves, n_sweeps, self.rng)
+        _run_sweeps(self.path, blocks, self._priors, moves, self.halves, n_sweeps, self.rng)
+        self._check_room()
+
+    def _check_room(self) -> None:
         if self.n_states > MAX_STATES:
             raise ValueError(
                 f"The model has reached its limit of {MAX_STATES} states. If the series drifts, "

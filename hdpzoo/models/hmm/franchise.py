@@ -63,6 +63,25 @@ def _update_restaurants(path: Path, priors: Priors, rng: Generator) -> None:
 
 
 @kernel
+def count_openings(customers: int, weight: float, total: float, rng: Generator) -> int:
+    """How many customers open a table, if the one who finds i seated has weight / (total + i)."""
+    tables, seated = 0, 0
+    while seated < customers:
+        chance = weight / (total + seated)
+        if chance < 0.1:
+            # Skip ahead at the present chance of a table, and thin to the true chance.
+            skipped = rng.standard_exponential() / -math.log1p(-chance)
+            if not skipped < customers - seated:
+                break
+            tables += rng.random() * (total + seated + int(skipped)) < total + seated
+            seated += int(skipped)
+        else:
+            tables += rng.random() < chance
+        seated += 1
+    return tables
+
+
+@kernel
 def _draw_tables(path: Path, dishes: np.ndarray, rng: Generator) -> None:
     """Seat the transitions, and fill `dishes` with each state's top-level tables.
 
@@ -74,8 +93,7 @@ def _draw_tables(path: Path, dishes: np.ndarray, rng: Generator) -> None:
         shared, tables = state.group_concentration * path.masses[k], path.starts[k]
         for j in range(state.n_states):
             opening = shared + self_bias(state) * (j == k)
-            for seated in range(path.counts[j, k]):
-                tables += rng.random() * (opening + seated) < shared
+            tables += count_openings(path.counts[j, k], shared, opening, rng)
         dishes[k] = tables
 
 

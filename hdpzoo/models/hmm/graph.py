@@ -7,11 +7,10 @@ import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.tensor import TensorVariable
 
-from hdpzoo.data.sequences import first_steps
+from hdpzoo.data.sequences import check_sequence, first_steps
 from hdpzoo.graph.large_state import NumpyCall, numpy_call
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.models.hmm import messages
-from hdpzoo.models.hmm.sampler import check_sequence
 
 
 def log_likelihood(

@@ -46,6 +46,8 @@ def load(log_likelihoods: np.ndarray, table: np.ndarray, log_peaks: np.ndarray) 
     for t in range(log_likelihoods.shape[1]):
         for k in range(log_likelihoods.shape[0]):
             table[t, k] = log_likelihoods[k, t]
+        for k in range(log_likelihoods.shape[0], table.shape[1]):
+            table[t, k] = 0.0
 
 
 @kernel

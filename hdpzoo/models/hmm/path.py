@@ -13,10 +13,12 @@ from hdpzoo.kernels.jit import compiled, kernel
 MAX_STATES = 250
 # Room for the occupied states, as many fresh ones, and scratch.
 N_SLOTS = 2 * MAX_STATES + 20
+LIGHTEST = 1e-250  # the least weight of a state
 
 HEADER = np.dtype(
     [
         ("n_states", np.int64),
+        ("next_step", np.int64),  # where the round of single-step updates has got to
         ("log_leftover", np.float64),
         ("concentration", np.float64),
         ("group_concentration", np.float64),
@@ -29,7 +31,7 @@ HEADER = np.dtype(
 class Path(NamedTuple):
     """States are the slots below `n_states`; slot `n_states` is an empty one.
 
-    A move may leave a hole: a state with no steps and no weight. `tidy` closes the holes.
+    A move may leave a hole: a state with no steps and no weight. A *tidy* path has none.
     """
 
     header: np.ndarray
@@ -51,7 +53,7 @@ def self_bias(state: np.record) -> float:
 @kernel
 def mass_of(log_mass: float) -> float:
     """A weight that can be a Dirichlet's parameter."""
-    return max(math.exp(log_mass), 1e-250)
+    return max(math.exp(log_mass), LIGHTEST)
 
 
 @kernel
@@ -66,22 +68,33 @@ def log_rising_whole(base: float, count: float) -> float:
 
 
 @kernel
-def recount(path: Path) -> None:
-    """Recompute the counts from the labels."""
+def count_moves(path: Path, start: int, stop: int) -> None:
+    """Set `starts` and `counts` to those of some steps, and of the moves that leave them."""
     for j in range(path.header[0].n_states + 1):
-        path.exits[j] = path.starts[j] = path.sizes[j] = 0
+        path.starts[j] = 0
         for k in range(path.header[0].n_states + 1):
             path.counts[j, k] = 0
-    for t in range(path.labels.size):
+    for t in range(start, stop):
         if path.first[t]:
             path.starts[path.labels[t]] += 1
-        else:
-            path.counts[path.labels[t - 1], path.labels[t]] += 1
-    for j in range(path.header[0].n_states):
-        path.sizes[j] += path.starts[j]
+        if not path.first[t + 1]:
+            path.counts[path.labels[t], path.labels[t + 1]] += 1
+
+
+@kernel
+def _sum_counts(path: Path) -> None:
+    for j in range(path.header[0].n_states + 1):
+        path.exits[j], path.sizes[j] = 0, path.starts[j]
         for k in range(path.header[0].n_states):
             path.exits[j] += path.counts[j, k]
-            path.sizes[k] += path.counts[j, k]
+            path.sizes[j] += path.counts[k, j]
+
+
+@kernel
+def recount(path: Path) -> None:
+    """Recompute the counts from the labels."""
+    count_moves(path, 0, path.labels.size)
+    _sum_counts(path)
 
 
 @kernel
@@ -112,24 +125,42 @@ def open_state(path: Path, blocks: np.ndarray) -> int:
 
 
 @compiled
-def tidy(path: Path, blocks: np.ndarray) -> None:
-    """Renumber the occupied states without holes, and recompute their counts and records."""
+def close_holes(path: Path, blocks: np.ndarray) -> None:
+    """Make the path tidy, given its `starts`, its `counts` and the statistics in its records."""
     state = path.header[0]
-    renamed = np.zeros(state.n_states, np.int64)
-    for label in path.labels:
-        renamed[label] = 1
-    n_occupied = 0
-    for k in range(state.n_states):
-        if renamed[k]:
-            renamed[k], path.masses[n_occupied] = n_occupied, path.masses[k]
-            n_occupied += 1
+    _sum_counts(path)
+    renamed, slots = np.empty(state.n_states + 1, np.int64), np.empty(state.n_states + 1, np.int64)
+    n_kept = 0
+    for k in range(state.n_states + 1):
+        if path.sizes[k] or k == state.n_states:
+            renamed[k], slots[n_kept] = n_kept, k
+            n_kept += 1
         else:
             release(path, k)
-    state.n_states = n_occupied
-    for t in range(path.labels.size):
-        path.labels[t] = renamed[path.labels[t]]
-    recount(path)
-    components.tally(blocks, n_occupied + 1, path.labels)
+    for j in range(n_kept):
+        path.masses[j], path.starts[j] = path.masses[slots[j]], path.starts[slots[j]]
+        for k in range(n_kept):
+            path.counts[j, k] = path.counts[slots[j], slots[k]]
+        components.copy(blocks, slots[j], j)
+        components.refresh(blocks, j)
+    state.n_states = n_kept - 1
+    _sum_counts(path)
+    if slots[state.n_states - 1] >= state.n_states:
+        rename(path.labels, renamed)
+
+
+@kernel
+def rename(labels: np.ndarray, renamed: np.ndarray) -> None:
+    """Replace each label k by renamed[k]."""
+    for t in range(labels.size):
+        labels[t] = renamed[np.uint64(labels[t])]
+
+
+def tidy(path: Path, blocks: np.ndarray) -> None:
+    """Make the path tidy, given its labels alone."""
+    count_moves(path, 0, len(path.labels))
+    components.accumulate(blocks, path.header[0]["n_states"] + 1, path.labels)
+    close_holes(path, blocks)
 
 
 @kernel

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdpzoo.data.sequences import first_steps, read_sequences
+from hdpzoo.data.sequences import check_sequence, first_steps, read_sequences
 from hdpzoo.kernels.partitions import contingency
 from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.evidence import average_predictions
 from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.models.hmm.posterior import Posterior, Steps
-from hdpzoo.models.hmm.sampler import check_sequence
 from hdpzoo.models.hmm.timeline import full_index, restore_time, step_labels
 from hdpzoo.stats.clusters import Clustering, shares
 from hdpzoo.stats.fit import spread

@@ -7,25 +7,34 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.data.sequences import first_steps
+from hdpzoo.data.sequences import check_sequence, first_steps
 from hdpzoo.families.product import Product
-from hdpzoo.graph.sampler import Chain, Inputs, Sampler
+from hdpzoo.graph.sampler import (
+    STICK_STATISTICS,
+    Chain,
+    Footprint,
+    Inputs,
+    Sampler,
+    stick_statistics,
+)
 from hdpzoo.kernels import components
 from hdpzoo.kernels.draws import log_add
 from hdpzoo.kernels.group_weights import draw_scores
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks
-from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.burn_in import burn_in
-from hdpzoo.models.hmm.chain import HmmChain, Problem, default_moves
-from hdpzoo.models.hmm.path import Path, log_probability, self_bias
+from hdpzoo.models.hmm.chain import BLOCK, HmmChain, Problem, default_moves
+from hdpzoo.models.hmm.last_draw import LastDraw, read_last_draw
+from hdpzoo.models.hmm.path import N_SLOTS, Path, log_probability, self_bias
 from hdpzoo.models.hmm.whole_paths import order_atoms
+from hdpzoo.stats.fit import Fit
 
 # Work per draw, in steps times states: where warm-up starts, and how far it may raise it.
 FIRST_WORK = 10_000
 MOST_WORK = 1_500_000
 MOST_SWEEPS = 64
 MEMORY = 50  # the warm-up draws over which the number of states is averaged
+ARRAY_OVERHEAD = 128  # the bytes of a NumPy array, beyond its numbers
 
 
 class Settings(NamedTuple):
@@ -37,7 +46,7 @@ class Settings(NamedTuple):
 
 
 @compiled
-def _draw_parameters(
+def _draw_stored(
     path: Path, blocks: np.ndarray, sticks: Sticks, log_weights: np.ndarray, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw the stored atoms, and return their transitions' scores and their exits.
@@ -70,73 +79,83 @@ class HmmSampler(Sampler):
     progress = ("n_clusters", "States")
     watched = ("n_clusters", "partition_logp", "effective_clusters")
     per_chain = ("_chain", "_variables")
+    advice = "A smaller `truncation` makes each draw smaller."
 
     def __init__(self, settings: Settings, inputs: Inputs) -> None:
         self.settings = settings
-        self.statistics = {
-            "n_clusters": np.int64,
-            "effective_clusters": float,
-            "partition_logp": float,
-            "leftover_mass": float,
-            "truncation_binds": bool,
-            "state_exits": object,
-        }
+        self.statistics = STICK_STATISTICS | {"effective_clusters": float, "state_exits": object}
         values = settings.product.check(inputs.observed, "data")
         first = first_steps(check_sequence(inputs.constant("sequence"), len(values)))
         self.problem = Problem(settings.product, values, first, inputs.hyperparameters)
         work = (len(values) + 100) * (settings.typical_states + 8)
         self.sweeps = int(np.clip(FIRST_WORK / work, 1, 8))
         self.max_sweeps = int(np.clip(MOST_WORK / work, 1, MOST_SWEEPS))
-        # Loading the compiled code here saves each forked chain from doing so.
-        self.start(Chain(rng := np.random.default_rng(0), 0, 0, 1, 1, Team(rng)))
-        self.advance(0, {})
-        del self._chain, self._variables
+        self._load_kernels()
+
+    def _load_kernels(self) -> None:
+        """Make one draw from a few steps, so that forked chains inherit the compiled code."""
+        few = self.problem._replace(values=self.problem.values[:2], first=self.problem.first[:2])
+        chain = HmmChain(few, np.random.default_rng(0)).seed(1)
+        chain.run(chain.moves(1), 1)
+        self._draw(chain)
+
+    def footprint(self, draws: int, threads: int) -> Footprint:
+        n_steps, blocks = len(self.problem.values), self.settings.product.blocks
+        cells = sum(2 * len(block.columns) + block.layout.n_extra for block in blocks)
+        slot = sum(b.layout.n_statistics + b.layout.n_cached + b.atom_width for b in blocks)
+        shares = default_moves(n_steps, 1, threads).shares
+        table = min(n_steps, BLOCK) * self.settings.truncation
+        # Seeding, or the last stage of the burn-in, takes up to twice what the chain then keeps.
+        numbers = 3 * n_steps * (2 + cells) + shares * table + (2 + shares) * N_SLOTS * slot
+        return Footprint(8 * numbers, draws * (8 * self.settings.truncation + ARRAY_OVERHEAD))
+
+    def last_state(self, fit: Fit) -> LastDraw:
+        return read_last_draw(fit, self.settings.product, self.settings.truncation, self._learned)
+
+    @property
+    def _learned(self) -> list[str]:
+        return [name for name, own in self.problem.hyperparameters.items() if own.prior.knots.size]
 
     def start(self, chain: Chain) -> None:
-        typical = round(self.settings.typical_states)
+        typical = self.settings.typical_states
         n_states = chain.initial_clusters or (
-            2 * typical + 2 if chain.number % 2 else 1 + typical // 3
+            2 * round(typical) + 2 if chain.number % 2 else 1 + round(typical) // 3
         )
-        self._chain = (burn_in if chain.tune else HmmChain)(self.problem, n_states, chain.rng)
+        if chain.previous:
+            self._chain = HmmChain(self.problem, chain.rng, chain.team).resume(chain.previous)
+            self._expected = chain.previous.typical_states
+        else:
+            if chain.tune:
+                self._chain = burn_in(self.problem, n_states, chain.rng, chain.team)
+            else:
+                self._chain = HmmChain(self.problem, chain.rng, chain.team).seed(n_states)
+            self._expected = max(self._chain.n_states, typical)
         self._variables = self._chain.components.variables(self.settings.truncation)
-        self._expected = max(self._chain.n_states, self.settings.typical_states)
         self._tune = chain.tune
 
     def advance(
         self, sweeps: int, given: Mapping[str, Any]
     ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-        chain, n_sticks = self._chain, self.settings.truncation - 1
-        path, blocks = chain.path, chain.components.blocks
+        chain = self._chain
         for name, value in given.items():
             chain.state[name] = value
-        chain.run(default_moves(len(path.labels), self._expected), sweeps)
+        chain.run(chain.moves(self._expected), sweeps)
         if self._tune:
             self._tune -= 1
             self._expected += (chain.n_states - self._expected) / MEMORY
+        values, statistics = self._draw(chain)
+        return values | self._variables, statistics
 
+    def _draw(self, chain: HmmChain) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The statistics, and the free variables but for the emissions, which `chain` holds."""
+        path, blocks, n_sticks = chain.path, chain.components.blocks, self.settings.truncation - 1
         sticks = order_atoms(path, n_sticks, chain.rng)
         log_rest = sticks.log_weights[n_sticks - 1] - sticks.logits[n_sticks - 1]
         log_weights = np.append(sticks.log_weights[:n_sticks], log_rest)
-        scores, exits = _draw_parameters(path, blocks, sticks, log_weights, chain.rng)
+        scores, exits = _draw_stored(path, blocks, sticks, log_weights, chain.rng)
         values = {name: chain.state[name] for name in self.problem.hyperparameters}
-        values |= self._variables
         values |= {"sticks": sticks.logits[:n_sticks], "transition_scores": scores}
         shares = path.sizes[: chain.n_states] / len(path.labels)
-        return values, {
-            "n_clusters": chain.n_states,
-            "effective_clusters": np.exp(-shares @ np.log(shares)),
-            "partition_logp": log_probability(path, blocks),
-            "leftover_mass": np.exp(log_rest),
-            "truncation_binds": sticks.binds,
-            "state_exits": exits,
-        }
-
-
-def check_sequence(sequence: np.ndarray, n_steps: int) -> np.ndarray:
-    """The model's `sequence` variable, if it still matches the data."""
-    if sequence.shape != (n_steps,):
-        raise ValueError(
-            f"`sequence` must hold the number of the sequence of each of the {n_steps} steps; it "
-            f"has shape {sequence.shape}. Set it along with `data`."
-        )
-    return sequence
+        own = {"effective_clusters": np.exp(-shares @ np.log(shares)), "state_exits": exits}
+        logp = log_probability(path, blocks)
+        return values, stick_statistics(sticks, n_sticks, chain.n_states, logp) | own

@@ -4,6 +4,9 @@ Two steps are picked. If they share a state, each seeds a half, and the state's 
 the halves in random order. A visit is dealt a stretch at a time, by forward filtering and backward
 sampling under the predictive distributions of what was dealt before. If the seeds' states differ,
 the same deal gives the chance of the reverse move. The top-level weight is split as well.
+
+Nearly every split of a large state fails, and a few of its steps show that. So a deal that looks
+poor at a checkpoint goes on only by chance, and that chance is part of the deal's probability.
 """
 
 import math
@@ -28,6 +31,8 @@ from hdpzoo.models.hmm.path import (
 LONGEST_STRETCH = 64
 # A half's predictive is recomputed once it has grown by this share. Any such rule is valid.
 REFRESH_GROWTH = 0.1
+# Each checkpoint is this many times as far as the last, and one poor deal in as many passes it.
+FIRST_CHECKPOINT, THINNING = 1024, 4
 
 
 class Halves(NamedTuple):
@@ -43,12 +48,13 @@ class Halves(NamedTuple):
     filtered: np.ndarray  # (step of a stretch, half)
     sides: np.ndarray  # the half of each step
     visits: np.ndarray  # the steps at which the path enters the pair
+    checkpoint: int  # the steps that are dealt before the first
 
     @classmethod
-    def allocate(cls, n_steps: int, n_slots: int) -> "Halves":
+    def allocate(cls, n_steps: int, n_slots: int, checkpoint: int = FIRST_CHECKPOINT) -> "Halves":
         shapes = [(2, n_slots), (2, n_slots), (2, 2), 2, 2, 2, (2, 2), (LONGEST_STRETCH, 2)]
-        arrays = [np.zeros(shape) for shape in shapes]
-        return cls(*arrays, np.zeros(n_steps, np.int8), np.zeros(n_steps + 1, np.int64))  # type: ignore[call-arg]
+        by_step = np.zeros(n_steps, np.int8), np.zeros(n_steps + 1, np.int64)
+        return cls._make([*(np.zeros(shape) for shape in shapes), *by_step, checkpoint])
 
 
 class Pair(NamedTuple):
@@ -214,6 +220,43 @@ def _count_stretch(
 
 
 @kernel
+def _log_gain(
+    path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, log_odds: float, union: int
+) -> float:
+    """The posterior odds of the dealt halves against the refreshed slot `union`."""
+    gain = _log_prior_odds(path, halves, pair.mass, log_odds)
+    for slot in range(path.header[0].n_states + 2, path.header[0].n_states + 4):
+        components.refresh(blocks, slot)
+        gain += components.log_marginal(blocks, slot)
+    return gain - components.log_marginal(blocks, union)
+
+
+@kernel
+def _is_promising(
+    path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, log_proposal: float
+) -> bool:
+    """Whether a split would be accepted if there were no steps but those dealt so far."""
+    half = path.header[0].n_states + 2
+    components.combine(blocks, half, half + 1, 1.0, half + 3)
+    components.refresh(blocks, half + 3)
+    log_odds = math.log(halves.sizes[1] / halves.sizes[0])
+    # The gain is infinite while a half has never been entered.
+    return log_proposal < _log_gain(path, blocks, pair, halves, log_odds, half + 3) < np.inf
+
+
+@kernel
+def _find_visits(path: Path, pair: Pair, visits: np.ndarray) -> int:
+    """Fill `visits`, and return their number."""
+    n_visits, was_inside = 0, False
+    for t in range(path.labels.size):
+        is_inside = _holds(path, pair, t)
+        visits[n_visits] = t
+        n_visits += is_inside & (path.first[t] | (not was_inside))
+        was_inside = is_inside
+    return n_visits
+
+
+@kernel
 def _deal(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, floor: float, rng: Generator
 ) -> float:
@@ -228,14 +271,8 @@ def _deal(
         components.add(blocks, n_states + 2 + h, pair.seeds[h], 1.0)
         components.refresh(blocks, n_states + 2 + h)
         halves.sizes[h], halves.due[h] = 1.0, 2.0
-    n_visits, was_inside = 0, False
-    for t in range(path.labels.size):
-        is_inside = _holds(path, pair, t)
-        visits[n_visits] = t
-        n_visits += is_inside & (path.first[t] | (not was_inside))
-        was_inside = is_inside
-
-    log_probability = 0.0
+    n_visits = _find_visits(path, pair, visits)
+    log_probability, checkpoint = 0.0, halves.checkpoint
     for i in range(n_visits):
         other = i + draw_below(n_visits - i, rng)
         start, visits[other] = visits[other], visits[i]
@@ -253,6 +290,12 @@ def _deal(
                 return -np.inf
             _count_stretch(path, blocks, pair, halves, start, stop)
             start = stop
+            if halves.sizes[0] + halves.sizes[1] >= checkpoint:
+                checkpoint *= THINNING
+                if not _is_promising(path, blocks, pair, halves, log_probability):
+                    if pair.states[0] == pair.states[1] and draw_below(THINNING, rng):
+                        return -np.inf
+                    log_probability -= math.log(THINNING)
     return log_probability
 
 
@@ -283,10 +326,7 @@ def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: 
         return
     log_odds = draw_log_gamma(_sources(halves, 1, n_states), rng)
     log_odds -= draw_log_gamma(_sources(halves, 0, n_states), rng)
-    gain = _log_prior_odds(path, halves, pair.mass, log_odds) - components.log_marginal(blocks, old)
-    for slot in range(n_states + 2, n_states + 4):
-        components.refresh(blocks, slot)
-        gain += components.log_marginal(blocks, slot)
+    gain = _log_gain(path, blocks, pair, halves, log_odds, old)
     if gain - log_proposal > -rng.standard_exponential():
         new = open_state(path, blocks)
         for t in range(path.labels.size):

@@ -6,6 +6,7 @@ states, and to hold the rare steps that are not.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +19,14 @@ from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks, break_sticks
 from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.messages import TINY
-from hdpzoo.models.hmm.path import Path, mass_of, self_bias, tidy
+from hdpzoo.models.hmm.path import Path, close_holes, count_moves, mass_of, rename, self_bias
+
+
+class Transitions(NamedTuple):
+    """A draw of the moves among a path's states, of which the first `n_active` are active."""
+
+    matrix: np.ndarray
+    n_active: int
 
 
 @compiled
@@ -53,31 +61,30 @@ def _draw_transitions(
 
 @compiled
 def _draw_block(
-    labels: np.ndarray,
-    first: np.ndarray,
+    path: Path,
     start: int,
     table: np.ndarray,
-    transitions: np.ndarray,
+    transitions: Transitions,
     dynamics: messages.Dynamics,
     rng: Generator,
 ) -> None:
     """Draw the active steps that `table` covers, given the states on either side of each run."""
-    width, stop = table.shape[1], start + len(table)
-    edge, totals = np.empty(width), np.empty(len(table))
-    low = start
+    labels, first, (matrix, n_active) = path.labels, path.first, transitions
+    edge, totals = np.zeros(table.shape[1]), np.empty(len(table))
+    low, stop = start, start + len(table)
     while low < stop:
         high = low
-        while high < stop and labels[high] < width:
+        while high < stop and labels[high] < n_active:
             high += 1
         if high > low:
             run = table[low - start : high - start]
-            for k in range(width):
-                entry = dynamics.initial[k] if first[low] else transitions[labels[low - 1], k]
+            for k in range(n_active):
+                entry = dynamics.initial[k] if first[low] else matrix[labels[low - 1], k]
                 edge[k] = max(entry, TINY)
             messages.filter_forward(run, first[low:high], dynamics, edge, totals)
             if not first[high]:
-                for k in range(width):
-                    edge[k] = max(transitions[k, labels[high]], TINY)
+                for k in range(n_active):
+                    edge[k] = max(matrix[k, labels[high]], TINY)
                 messages.condition(run[-1], edge)
             messages.sample_backward(run, first[low:high], dynamics, labels[low:high], rng)
         low = high + 1
@@ -104,44 +111,65 @@ def _list_atoms(path: Path, width: int, rng: Generator) -> np.ndarray:
         path.masses[state.n_states] = mass_of(sticks.log_weights[position])
         state.n_states += 1
     path.masses[state.n_states] = mass_of(state.log_leftover)
-    for t in range(path.labels.size):
-        path.labels[t] = renamed[path.labels[t]]
+    rename(path.labels, renamed)
     return slots[: state.n_states + 1]
 
 
 @compiled
-def update_path(path: Path, blocks: np.ndarray, width: int, block: int, rng: Generator) -> None:
-    """Draw emissions and transitions given a tidy path, then the path and missing cells given them.
-
-    `width` is `padded`. Data longer than `block` steps are drawn a block at a time, each given its
-    neighbours, which bounds the memory. The cuts fall in new places each time.
-    """
-    state, n_steps = path.header[0], path.labels.size
-    n_occupied = state.n_states
-    for k in range(n_occupied):
+def draw_parameters(path: Path, blocks: np.ndarray, width: int, rng: Generator) -> Transitions:
+    """Given a tidy path, list `width` active atoms, and draw the emissions and the transitions."""
+    state = path.header[0]
+    for k in range(state.n_states):
         components.draw(blocks, k, k, rng)
-    components.learn(blocks, n_occupied, rng)
-    for k in range(n_occupied + 1):
+    components.learn(blocks, state.n_states, rng)
+    for k in range(state.n_states + 1):
         components.refresh(blocks, k)
 
     slots = _list_atoms(path, width, rng)
     for k in range(state.n_states):
         components.draw(blocks, slots[k], k, rng)
-    transitions = np.empty((state.n_states, state.n_states + 1))
-    _draw_transitions(path, slots, path.masses, transitions, rng)
-    dynamics = messages.make_dynamics(path.masses, transitions, width)
+    matrix = np.empty((state.n_states, state.n_states + 1))
+    _draw_transitions(path, slots, path.masses, matrix, rng)
+    return Transitions(matrix, width)
 
-    table = np.empty((min(block, n_steps), width))
-    scratch, log_peaks = np.empty(width * TILE), np.empty(TILE)
-    start, stop = 0, n_steps if n_steps <= block else 1 + draw_below(block, rng)
-    while start < n_steps:
+
+@compiled
+def draw_steps(
+    path: Path,
+    blocks: np.ndarray,
+    steps: tuple[int, int],
+    transitions: Transitions,
+    block: int,
+    rng: Generator,
+) -> None:
+    """Draw a range of steps and their missing cells given the parameters, then count them.
+
+    `blocks` numbers its rows from the range's first. If steps come before that one, it is held, so
+    that the ranges on either side of it are independent. More than `block` steps are drawn a block
+    at a time, each given its neighbours, which bounds the memory. The cuts move each time.
+    """
+    (origin, end), n_states, n_active = steps, path.header[0].n_states, transitions.n_active
+    dynamics = messages.make_dynamics(path.masses, transitions.matrix, n_active)
+    table = np.empty((min(block, end - origin), dynamics.initial.size))
+    scratch, log_peaks = np.empty(n_active * TILE), np.empty(TILE)
+    start = origin + (origin > 0)
+    stop = end if end - start <= block else start + 1 + draw_below(block, rng)
+    while start < end:
         for low in range(start, stop, TILE):
             length = min(TILE, stop - low)
-            tile = scratch[: width * length].reshape(width, length)
-            components.log_likelihood(blocks, low, tile)
+            tile = scratch[: n_active * length].reshape(n_active, length)
+            components.log_likelihood(blocks, low - origin, tile)
             messages.load(tile, table[low - start :], log_peaks)
-        rows = table[: stop - start]
-        _draw_block(path.labels, path.first, start, rows, transitions, dynamics, rng)
-        start, stop = stop, min(stop + block, n_steps)
-    components.complete(blocks, state.n_states, path.labels, rng)
-    tidy(path, blocks)
+        _draw_block(path, start, table[: stop - start], transitions, dynamics, rng)
+        start, stop = stop, min(stop + block, end)
+    components.complete(blocks, n_states, path.labels[origin:end], rng)
+    components.accumulate(blocks, n_states + 1, path.labels[origin:end])
+    count_moves(path, origin, end)
+
+
+@compiled
+def update_path(path: Path, blocks: np.ndarray, width: int, block: int, rng: Generator) -> None:
+    """Draw the parameters given a tidy path, then the path and the missing cells given them."""
+    transitions = draw_parameters(path, blocks, width, rng)
+    draw_steps(path, blocks, (0, path.labels.size), transitions, block, rng)
+    close_holes(path, blocks)

@@ -11,9 +11,10 @@ from hdpzoo.families.product import Product
 from hdpzoo.graph.priors import tabulate
 from hdpzoo.graph.sampler import Hyperparameter
 from hdpzoo.kernels.hyperparameters import FIXED
+from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.chain import HmmChain, Moves, Problem
 from hdpzoo.models.hmm.dynamics import change_points
-from hdpzoo.models.hmm.franchise import Priors
+from hdpzoo.models.hmm.franchise import Priors, count_openings
 from hdpzoo.models.hmm.model import hdp_hmm
 from hdpzoo.models.hmm.path import tidy
 from tests.models.hmm.references import NORMAL_PRIOR, draw_path, log_joints, log_path_prior
@@ -32,7 +33,7 @@ FIRST = np.array([True, False, False, False, True, False])
 def make_chain(values, first, hyperparameters, rng):
     product, table = Product.choose(read_frame(values), hz.Normal(*NORMAL_PRIOR))
     named = dict(zip(Priors._fields, hyperparameters, strict=True))
-    return HmmChain(Problem(product, table, first, named), 2, rng)
+    return HmmChain(Problem(product, table, first, named), rng, Team(rng, 3)).seed(2)
 
 
 def test_the_enumerated_prior_is_that_of_the_franchise():
@@ -49,6 +50,8 @@ def test_the_enumerated_prior_is_that_of_the_franchise():
         pytest.param(Moves(8, 0, 0), (1.5, 2.0, 0.4), [], id="whole paths"),
         # So large a concentration often leaves an occupied state out of the first eight.
         pytest.param(Moves(8, 0, 0, block=3), (8.0, 1.0, 0.3), [], id="blocks and held steps"),
+        pytest.param(Moves(8, 0, 0, 2, shares=2), (8.0, 1.0, 0.3), [3], id="two threads"),
+        pytest.param(Moves(8, 2, 1, shares=3), (1.5, 2.0, 0.6), [], id="three threads"),
         pytest.param(Moves(0, 6, 0), (1.5, 2.0, 0.4), [], id="single steps"),
         pytest.param(Moves(0, 0, 4), (1.5, 2.0, 0.4), [], id="split-merge"),
         pytest.param(Moves(0, 0, 4), (0.7, 0.8, 0.0), [], id="split-merge, not sticky"),
@@ -60,10 +63,31 @@ def test_moves_leave_the_enumerated_posterior_unchanged(moves, hyperparameters, 
     values[missing] = np.nan
     fixed = [Hyperparameter(value, FIXED) for value in hyperparameters]
     chain, paths = make_chain(values, FIRST, fixed, np.random.default_rng(1)), []
-    for _ in range(30_000):
-        chain.run(moves, 2)
+    n_draws, n_sweeps = (30_000, 2) if moves.shares == 1 else (10_000, 1)
+    for _ in range(n_draws):
+        chain.run(moves, n_sweeps)
         paths.append(canonical(chain.path.labels.tolist()))
     assert_frequencies(paths, log_joints(values, FIRST, *hyperparameters))
+
+
+@pytest.mark.parametrize("checkpoint", [1, 4])
+def test_giving_up_poor_deals_leaves_the_enumerated_posterior_unchanged(checkpoint):
+    settings = 1.5, 2.0, 0.4
+    fixed = [Hyperparameter(value, FIXED) for value in settings]
+    chain, paths = make_chain(VALUES, FIRST, fixed, np.random.default_rng(4)), []
+    chain.halves = chain.halves._replace(checkpoint=checkpoint)
+    for _ in range(20_000):
+        chain.run(Moves(0, 0, 8), 2)
+        paths.append(canonical(chain.path.labels.tolist()))
+    assert_frequencies(paths, log_joints(VALUES, FIRST, *settings))
+
+
+@pytest.mark.parametrize(("customers", "weight", "total"), [(5, 0.2, 3.0), (3000, 1.5, 1.5)])
+def test_skipping_customers_leaves_their_chances_of_a_table_unchanged(customers, weight, total):
+    rng, chances = np.random.default_rng(5), weight / (total + np.arange(customers))
+    tables = np.array([count_openings(customers, weight, total, rng) for _ in range(20_000)])
+    moments = np.column_stack([tables, (tables - chances.sum()) ** 2])
+    assert_means(moments, [chances.sum(), chances @ (1 - chances)])
 
 
 @pytest.mark.parametrize("moves", [Moves(8, 5, 2, block=9), Moves(0, 0, 6)], ids=["all", "splits"])

@@ -64,7 +64,9 @@ class Components:
         self.arrays: list[Arrays] = []
         self.blocks = np.zeros(len(product.blocks), dtype=BLOCK)
         for block, entry in zip(product.blocks, self.blocks, strict=True):
-            self.arrays.append(_allocate(block, values[:, block.positions], n_slots, entry))
+            self.arrays.append(
+                _allocate(block, values.take(block.positions, axis=1), n_slots, entry)
+            )
         if np.any(np.diff(np.sign(self.blocks["weigh"])) < 0):
             raise ValueError("A family that holds its atoms must come after all that do not.")
 

@@ -243,9 +243,9 @@ def _check(family: Family, columns: Sequence[Column], values: np.ndarray, argume
             )
     allowed, rule = family.supports(values)
     n_levels = np.array([len(column.levels) for column in columns])
-    allowed = (
-        allowed & np.isfinite(values) & ((n_levels == 0) | is_count(values) & (values < n_levels))
-    )
+    allowed = allowed & np.isfinite(values)
+    if n_levels.any():
+        allowed &= (n_levels == 0) | is_count(values) & (values < n_levels)
     if family.kernels.complete:
         allowed |= np.isnan(values)
     for row, j in np.argwhere(~allowed)[:1]:

@@ -4,7 +4,7 @@ import inspect
 from typing import NamedTuple
 
 import joblib
-import pymc as pm
+from pymc.sampling.mcmc import sample
 
 from hdpzoo.data.memory import check_memory, gigabytes
 from hdpzoo.graph.sampler import Footprint
@@ -48,7 +48,7 @@ def current_run(default_tune: int) -> Run | None:
     PyMC tells a step method none of this before it allocates the trace, so it is read from the
     call's own frame.
     """
-    frame, code = inspect.currentframe(), inspect.unwrap(pm.sample).__code__
+    frame, code = inspect.currentframe(), inspect.unwrap(sample).__code__
     while frame and frame.f_code is not code:
         frame = frame.f_back
     if frame is None:

@@ -72,7 +72,8 @@ class MixtureChain:
 
         groups = problem.codes
         counts = np.zeros((n_slots, n_groups), dtype=np.int32)
-        np.add.at(counts, (labels, groups), 1)
+        tallies = np.bincount(labels * n_groups + groups)
+        counts.ravel()[: len(tallies)] = tallies
         sizes = np.bincount(labels, minlength=n_slots)
         header = np.zeros(1, dtype=HEADER)
         self.state = header[0]

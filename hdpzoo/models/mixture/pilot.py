@@ -20,8 +20,8 @@ DRAWS_PER_ROUND = 30
 
 # A start is first run on about this many rows, or this many for each cluster, for so many sweeps.
 START_ROWS, START_ROWS_PER_CLUSTER, START_SWEEPS = 500, 50, 1000
-# Each later stage has this many times the rows, and costs at most so many sweeps of all the data.
-GROWTH, STAGE_COST = 4, 15
+# Each later stage has this many times the rows. It is limited in sweeps of all rows, and its own.
+GROWTH, STAGE_COST, STAGE_SWEEPS = 4, 10, 300
 
 
 class Pilot(NamedTuple):
@@ -98,4 +98,4 @@ def start_chain(
         if 2 * n_rows > total:
             return MixtureChain.from_draw(problem, chain.draw(), rng, n_atoms)
         chain = MixtureChain.from_draw(problem.subsample(n_rows, rng), chain.draw(), rng)
-        n_sweeps = min(STAGE_COST * total // n_rows, START_SWEEPS)
+        n_sweeps = min(STAGE_COST * total // n_rows, STAGE_SWEEPS)

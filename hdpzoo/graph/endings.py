@@ -14,6 +14,7 @@ from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.spec import SPEC_NAME, decode_spec
 from hdpzoo.graph.binding import Binding
 from hdpzoo.stats.fit import Fit
+from hdpzoo.stats.summary import label_free
 
 # Entries of a spec that describe a run, and not the posterior that it is of.
 INCIDENTAL = {"format", "label_free", "prior_quantiles", "room", "suggested_truncation", "index"}
@@ -39,7 +40,7 @@ def read_endings(binding: Binding, model: pm.Model, idata: xr.DataTree) -> list[
         Ending(
             binding.sampler.last_state(chain),
             whole_number("sweeps", chain.last("sweeps").item()),
-            zlib.crc32(np.ascontiguousarray(chain.flat("partition_logp"))),
+            zlib.crc32(b"".join(draws.values.tobytes() for draws in label_free(chain).values())),
         )
         for chain in fit.chains()
     ]

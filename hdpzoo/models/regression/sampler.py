@@ -7,12 +7,13 @@ import numpy as np
 
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
-from hdpzoo.graph.sampler import Chain, Inputs, Sampler
+from hdpzoo.graph.sampler import Chain, Footprint, Inputs, Sampler
 from hdpzoo.kernels import components
 from hdpzoo.kernels.sticks import UNOCCUPIED
 from hdpzoo.models.mixture.moves import sweep_cost
 from hdpzoo.models.mixture.sampler import MixtureSampler, Settings
 from hdpzoo.models.regression.reader import response_of, stored_table
+from hdpzoo.stats.fit import Fit
 
 EVIDENCE = "covariate_term"
 
@@ -69,6 +70,12 @@ class LinearSampler(Sampler):
     def __init__(self, product: Product, names: list[str], inputs: Inputs) -> None:
         self.product, self.values = product, _rows(product, names, inputs)
         self.statistics = {"n_clusters": np.int64}
+
+    def footprint(self, draws: int, threads: int) -> Footprint:
+        return Footprint(2 * self.values.nbytes)
+
+    def last_state(self, fit: Fit) -> None:
+        """Independent draws need none."""
 
     def start(self, chain: Chain) -> None:
         self._rng, self._components = chain.rng, Components(self.product, self.values, 1)

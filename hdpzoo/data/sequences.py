@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from hdpzoo.data.columns import Column
 from hdpzoo.data.table import Frame, read_frame
 
 # A blank label is a missing one in a table, but in a text it is a symbol like any other.
@@ -71,6 +72,18 @@ def read_sequences(data: Any, argument: str, n_columns: int | None = None) -> Se
         np.repeat(np.arange(len(parts), dtype=np.int32), lengths),
         times[0].append(list(times[1:])) if has_time else None,
     )
+
+
+def decode(column: Column, values: np.ndarray) -> np.ndarray:
+    """A column's values as the user gave them. Levels that are all whole numbers are numbers."""
+    if column.kind != "category":
+        return column.decode(values)
+    if all(
+        level.removeprefix("-").isdecimal() and str(int(level)) == level for level in column.levels
+    ):
+        return np.array([int(level) for level in column.levels])[values.astype(int)]
+    spaces = {symbol: space for space, symbol in VISIBLE.items()}
+    return column._replace(levels=tuple(spaces.get(v, v) for v in column.levels)).decode(values)
 
 
 def _split(data: Any, argument: str, n_columns: int | None) -> list[Any]:

@@ -9,7 +9,7 @@ from arviz_plots import PlotCollection
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.models.hmm.dynamics import hmm_results
-from hdpzoo.models.hmm.futures import read_history, simulate_futures
+from hdpzoo.models.hmm.futures import simulate_futures
 from hdpzoo.models.hmm.timeline import continue_time
 from hdpzoo.plots.canvas import Canvas, Visuals, color
 from hdpzoo.plots.series import choose_columns, line_style, time_axis, value_axis
@@ -57,7 +57,7 @@ def plot_forecast(
     """
     results = hmm_results(idata, name, "plot_forecast", random_seed)
     schema, n_steps = results.posterior.product.schema, whole_number("steps", steps)
-    shown, past = choose_columns(schema, columns), read_history(results, history)
+    shown, past = choose_columns(schema, columns), results.history(history)
     futures = simulate_futures(results.posterior, past, n_steps, results.rng)
 
     names = [schema.names[j] for j in shown]

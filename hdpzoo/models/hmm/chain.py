@@ -64,6 +64,18 @@ def default_moves(n_steps: int, n_states: float, threads: int = 1) -> Moves:
     )
 
 
+def chain_bytes(product: Product, n_steps: int, width: int, threads: int = 1) -> int:
+    """The most memory that a chain takes, if whole paths range over `width` states."""
+    layouts, shares = [b.layout for b in product.blocks], default_moves(n_steps, 1, threads).shares
+    cells = 2 * len(product.schema.columns) + sum(layout.n_extra for layout in layouts)
+    slot = N_SLOTS + sum(layout.n_statistics + layout.n_cached for layout in layouts)
+    # Seeding, or the last stage of the burn-in, takes up to twice what the chain then keeps.
+    by_step = 3 * (2 + cells)
+    return 8 * (
+        n_steps * by_step + shares * min(n_steps, BLOCK) * width + (2 + shares) * N_SLOTS * slot
+    )
+
+
 @compiled
 def _run_sweeps(
     path: Path,

@@ -7,7 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from hdpzoo.data.arguments import whole_number
-from hdpzoo.models.hmm.futures import decode, read_history, simulate_futures
+from hdpzoo.data.sequences import decode
+from hdpzoo.models.hmm.futures import simulate_futures
 from hdpzoo.models.hmm.results import Results
 from hdpzoo.models.hmm.timeline import continue_time, full_index
 from hdpzoo.stats.clusters import Seed
@@ -115,7 +116,7 @@ def forecast(
     results = hmm_results(idata, name, "forecast", random_seed)
     posterior, n_steps = results.posterior, whole_number("steps", steps)
     columns = posterior.product.schema.columns
-    past = read_history(results, history)
+    past = results.history(history)
     futures = simulate_futures(posterior, past, n_steps, results.rng)
     decoded = [decode(column, futures[..., j]) for j, column in enumerate(columns)]
     if len(columns) == 1:

@@ -1,16 +1,60 @@
-"""The forward algorithm as a node of a PyMC graph, with its gradient."""
+"""The forward algorithm as a node of a PyMC graph, with its gradient.
 
+PyMC evaluates the likelihood before every run, so its value comes from the families' kernels, a few
+steps at a time. Only the gradient needs their graphs, and arrays of every step under every state.
+"""
+
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType
+from pytensor.gradient import DisconnectedType, grad, grad_not_implemented
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.sequences import check_sequence, first_steps
+from hdpzoo.families.components import Components
+from hdpzoo.families.graph import ProductGraph
+from hdpzoo.families.product import Product
 from hdpzoo.graph.large_state import NumpyCall, numpy_call
+from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.models.hmm import messages
+from hdpzoo.models.hmm.forward import filter_steps
+
+
+class Likelihood(NumpyCall):
+    """Each step's log density given those before it.
+
+    The inputs are the values, the weights, the transitions, the sequence numbers, and then the
+    emissions' parameters.
+    """
+
+    def __init__(self, emissions: ProductGraph) -> None:
+        super().__init__(partial(_log_densities, emissions.product), "float64", 1)
+        self._emissions = emissions
+
+    def pullback(self, inputs: list[TensorVariable], outputs: Any, cotangents: Any) -> list[Any]:
+        values, weights, transitions, sequence, *parameters = inputs
+        # Copies keep the gradient by one input from passing into another that it is made of.
+        copies = [variable.copy() for variable in (weights, transitions, *parameters)]
+        log_emissions = self._emissions.logp(values, copies[2:])
+        densities = log_likelihood(log_emissions, copies[0], copies[1], sequence)
+        found = grad(None, copies, known_grads={densities: cotangents[0]})
+        return [grad_not_implemented(self, 0, values), *found[:2], DisconnectedType()(), *found[2:]]
+
+
+def _log_densities(product: Product, *inputs: np.ndarray) -> np.ndarray:
+    values, weights, transitions, sequence, *parameters = inputs
+    first, n_atoms = first_steps(check_sequence(sequence, len(values))), len(weights)
+    dynamics = _dynamics(weights, transitions, n_atoms)
+    held = Components(product, product.check(values, "data"), n_atoms)
+    views = held.variables(n_atoms)
+    names = [block.names[name] for block in product.blocks for name in block.layout.parameters]
+    for name, parameter in zip(names, parameters, strict=True):
+        views[name][...] = parameter
+    table = np.empty((TILE, dynamics.initial.size))
+    return filter_steps(held.blocks, n_atoms, False, first, dynamics, table)
 
 
 def log_likelihood(
@@ -53,6 +97,11 @@ def _check(weights: np.ndarray, transitions: np.ndarray, n_states: int) -> None:
         )
 
 
+def _dynamics(weights: np.ndarray, transitions: np.ndarray, n_states: int) -> messages.Dynamics:
+    _check(weights, transitions, n_states)
+    return messages.make_dynamics(np.array(weights), np.array(transitions, order="C"), n_states)
+
+
 def _simulate(
     darts: np.ndarray, weights: np.ndarray, transitions: np.ndarray, sequence: np.ndarray
 ) -> np.ndarray:
@@ -65,9 +114,8 @@ def _filter(
     emissions: np.ndarray, weights: np.ndarray, transitions: np.ndarray, sequence: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, messages.Dynamics, np.ndarray]:
     n_steps, n_states = emissions.shape
-    _check(weights, transitions, n_states)
     first = first_steps(check_sequence(sequence, n_steps))
-    dynamics = messages.make_dynamics(np.array(weights), np.array(transitions, order="C"), n_states)
+    dynamics = _dynamics(weights, transitions, n_states)
     table, totals = np.zeros((n_steps, dynamics.initial.size)), np.empty(n_steps)
     table[:, :n_states] = emissions
     messages.filter_forward(table, first, dynamics, dynamics.initial, totals)

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sequences import first_steps, read_sequences
 from hdpzoo.families.graph import ProductGraph, observed_table
 from hdpzoo.families.product import FamilyLike, Product
@@ -17,15 +18,13 @@ from hdpzoo.graph.group_weights import dirichlet_rows
 from hdpzoo.graph.priors import group_concentration_prior, top_concentration_prior
 from hdpzoo.graph.sampler import UNIT
 from hdpzoo.models.hmm.burn_in import MAX_TRUNCATION, run_pilot
-from hdpzoo.models.hmm.chain import Problem
-from hdpzoo.models.hmm.graph import draw_path, log_likelihood
+from hdpzoo.models.hmm.chain import Problem, chain_bytes
+from hdpzoo.models.hmm.graph import Likelihood, draw_path
 from hdpzoo.models.hmm.sampler import HmmSampler, Settings
 from hdpzoo.models.hmm.timeline import store_time
 from hdpzoo.stats.truncation import check_chosen_truncation, roomy_truncation
 
-# PyMC evaluates the likelihood before it samples, with (step, state) arrays: up to one for each
-# column, and at least three. This many numbers take 4 GB.
-MAX_LIKELIHOOD_NUMBERS = 500_000_000
+MAX_STEPS = 2_000_000_000  # transitions are counted in 32 bits
 MAX_NUMBERS_PER_DRAW = 200_000
 
 
@@ -92,6 +91,9 @@ def hdp_hmm(
         if "dates or times" in message:
             message += " To label the steps with it, parse it with pandas.to_datetime."
         raise ValueError(message) from None
+    for family in (block.family for block in product.blocks):
+        if family.kernels.weigh or family.kernels.revise:
+            raise ValueError(f"`family` must have a conjugate prior, and {family.name} has none.")
     _check_size(product, len(values), chosen or roomy_truncation(1))
 
     with Builder(name) as builder:
@@ -158,7 +160,7 @@ def _observe(
     n_chain = len(chain)
 
     def logp(value: TensorVariable, _data: Any, *parameters: TensorVariable) -> TensorVariable:
-        return log_likelihood(emissions.logp(value, parameters[n_chain:]), *parameters[:n_chain])
+        return Likelihood(emissions)(value, *parameters)
 
     def draw(data: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
         labels = draw_path(pm.Uniform.dist(shape=(data.shape[0],)), *parameters[:n_chain])
@@ -186,10 +188,7 @@ def _check_size(product: Product, n_steps: int, truncation: int) -> None:
             f"{MAX_TRUNCATION} and {MAX_NUMBERS_PER_DRAW:,}. Use a smaller `truncation`, fewer "
             "columns, or family='normal' in place of a full covariance."
         )
-    most_steps = MAX_LIKELIHOOD_NUMBERS // (truncation * max(len(product.schema.columns), 3))
-    if n_steps > most_steps:
-        raise ValueError(
-            f"`sequences` has {n_steps:,} steps, and with these columns and room for {truncation} "
-            f"states the limit is {most_steps:,}. Fit part of the data, and pass the rest to "
-            "`membership` or `log_density`."
-        )
+    advice = "Fit part of the steps, and pass the rest to `membership` or `log_density`."
+    if n_steps > MAX_STEPS:
+        raise ValueError(f"`sequences` has {n_steps:,} steps; the limit is {MAX_STEPS:,}. {advice}")
+    check_memory(chain_bytes(product, n_steps, truncation), f"A fit of {n_steps:,} steps", advice)

@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
+from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sequences import first_of_rows, first_steps
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
-from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
-from hdpzoo.kernels.jit import compiled
 from hdpzoo.models.hmm import messages
+from hdpzoo.models.hmm.forward import filter_steps
 from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.stats.fit import Fit
 
 # Fresh atoms with fewer expected visits than this in the training data are left out of its passes.
 FEWEST_VISITS = 1e-3
+REACH = 1000  # the steps on one side from which a forecast or an imputation infers a state
 
 
 class Steps(NamedTuple):
@@ -36,39 +38,24 @@ class Steps(NamedTuple):
 
 
 class Filtered(NamedTuple):
-    """One draw's forward pass. Its arrays are reused by the next."""
+    """One draw's forward pass. Its table is reused by the next."""
 
     table: np.ndarray  # (step, atom), padded: the atom's probability given the steps so far
     first: np.ndarray
     dynamics: messages.Dynamics
-    totals: np.ndarray
-    log_peaks: np.ndarray
+    log_density: np.ndarray  # of each step, given those before it
 
-    @property
-    def log_density(self) -> np.ndarray:
-        """Of each step, given those before it."""
-        return np.log(self.totals) + self.log_peaks
+    def sample(self, rng: Generator) -> np.ndarray:
+        """A path, given all the steps."""
+        path = np.empty(len(self.table), np.int64)
+        messages.sample_backward(self.table, self.first, self.dynamics, path, rng)
+        return path
 
     def smooth(self) -> np.ndarray:
         """Condition `table` on the later steps too, and return the probabilities of a change."""
         changes = np.empty(len(self.table))
         messages.smooth(self.table, self.first, self.dynamics, changes)
         return changes
-
-
-@compiled
-def _load(
-    blocks: np.ndarray, n_atoms: int, has_leftover: bool, table: np.ndarray, log_peaks: np.ndarray
-) -> None:
-    scratch, spare = np.empty(n_atoms * TILE), np.empty(TILE)
-    components.refresh(blocks, n_atoms - 1)
-    for start in range(0, len(table), TILE):
-        length = min(TILE, len(table) - start)
-        tile = scratch[: n_atoms * length].reshape(n_atoms, length)
-        components.log_likelihood(blocks, start, tile)
-        if has_leftover:
-            components.log_prior_predictive(blocks, n_atoms - 1, start, tile[n_atoms - 1], spare)
-        messages.load(tile, table[start:], log_peaks[start:])
 
 
 class Posterior:
@@ -126,26 +113,28 @@ class Posterior:
         means *= is_fresh
         return means + drawn * ((1 - means.sum(axis=1)) / drawn.sum(axis=1))[:, None]
 
-    def install(self, draw: int, views: dict[str, np.ndarray]) -> None:
-        """Write one draw into the variables of a `Components`."""
-        for name, parameter in self.parameters(draw).items():
-            views[name][...] = parameter
-        for name, hyperparameter in self._hyperparameters.items():
-            views[name][...] = hyperparameter[draw]
+    def emissions(self, draw: int) -> dict[str, np.ndarray]:
+        """One draw's `parameters` and base measure, for `Components.load`."""
+        learned = {name: values[draw] for name, values in self._hyperparameters.items()}
+        return self.parameters(draw) | learned
 
-    def filter(self, steps: Steps, draws: np.ndarray) -> Iterator[Filtered]:
-        """Run the forward pass under each of `draws`."""
+    def filter(self, steps: Steps, draws: np.ndarray, whole: bool = True) -> Iterator[Filtered]:
+        """Run the forward pass under each of `draws`. Unless `whole`, the table is only scratch."""
+        first, is_open = first_steps(steps.sequence), steps.is_new and self._has_leftover
+        counts = np.full(len(draws), self.n_atoms) if steps.is_new else self._n_reached[draws]
+        height = len(first) if whole else TILE
+        # As much again is for what the callers make of a table.
+        check_memory(
+            16 * height * padded(counts.max()),
+            f"A pass over {len(first):,} steps",
+            "Pass part of the steps as `new`, where the function takes it, or fit fewer.",
+        )
         held = Components(self.product, steps.values, self.n_atoms)
-        views, first = held.variables(self.n_atoms), first_steps(steps.sequence)
-        memory = np.zeros(len(first) * padded(self.n_atoms))
-        totals, log_peaks = np.empty((2, len(first)))
-        is_open = steps.is_new and self._has_leftover
-        for draw in draws:
-            self.install(draw, views)
-            n_atoms = self.n_atoms if steps.is_new else self._n_reached[draw]
-            table = memory[: len(first) * padded(n_atoms)].reshape(len(first), -1)
-            _load(held.blocks, n_atoms, is_open, table, log_peaks)
+        memory = np.empty(height * padded(counts.max()))
+        for draw, n_atoms in zip(draws, counts, strict=True):
+            held.load(self.emissions(draw), self.n_atoms)
             transitions = self._predictive_transitions(draw) if is_open else self.transitions(draw)
             dynamics = messages.make_dynamics(self.weights(draw), transitions, n_atoms)
-            messages.filter_forward(table, first, dynamics, dynamics.initial, totals)
-            yield Filtered(table, first, dynamics, totals, log_peaks)
+            table = memory[: height * padded(n_atoms)].reshape(height, -1)
+            log_density = filter_steps(held.blocks, n_atoms, is_open, first, dynamics, table)
+            yield Filtered(table, first, dynamics, log_density)

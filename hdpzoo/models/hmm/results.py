@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdpzoo.data.sequences import check_sequence, first_steps, read_sequences
+from hdpzoo.data.sequences import check_sequence, decode, first_steps, read_sequences
 from hdpzoo.kernels.partitions import contingency
-from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.evidence import average_predictions
+from hdpzoo.models.hmm.imputation import draw_missing
 from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.models.hmm.posterior import Posterior, Steps
 from hdpzoo.models.hmm.timeline import full_index, restore_time, step_labels
@@ -62,18 +62,21 @@ class Results(Clustering):
         values = product.check(product.schema.encode(frame, argument), argument)
         return Steps(values, sequence, time, is_new=True)
 
+    def history(self, history: Any) -> Steps:
+        """The sequence to continue: `history`, or else the last training one."""
+        steps = self.read(history, argument="history")
+        if history is not None and steps.sequence.any():
+            raise ValueError(f"`history` must be one sequence; got {steps.sequence[-1] + 1}.")
+        return steps.take(np.flatnonzero(steps.sequence == steps.sequence[-1]))
+
     def _draws_for(self, steps: Steps, most: int = MOST_DRAWS) -> np.ndarray:
         n_draws = np.clip(STEP_BUDGET // len(steps.values), FEWEST_DRAWS, most)
         return spread(self.posterior.n_draws, int(n_draws))
 
     def draw_labels(self, n_draws: int, rows: np.ndarray | slice) -> np.ndarray:
         draws = self._draws_for(self.steps, n_draws)
-        path = np.empty(self.n_rows, np.int64)
-        labels = np.empty((len(path[rows]), len(draws)), np.int16)
-        for position, one in enumerate(self.posterior.filter(self.steps, draws)):
-            messages.sample_backward(one.table, one.first, one.dynamics, path, self.rng)
-            labels[:, position] = path[rows]
-        return labels
+        passes = self.posterior.filter(self.steps, draws)
+        return np.column_stack([one.sample(self.rng)[rows].astype(np.int16) for one in passes])
 
     @cached_property
     def states(self) -> np.ndarray:
@@ -101,9 +104,8 @@ class Results(Clustering):
     def log_density(self, new: Any, groups: Any) -> np.ndarray:
         steps = self.read(new, groups)
         draws = self._draws_for(steps, MOST_DENSITY_DRAWS)
-        by_draw = np.empty((len(steps.values), len(draws)))
-        for position, one in enumerate(self.posterior.filter(steps, draws)):
-            by_draw[:, position] = one.log_density
+        passes = self.posterior.filter(steps, draws, whole=False)
+        by_draw = np.column_stack([one.log_density for one in passes])
         return average_predictions(by_draw, first_steps(steps.sequence))
 
     def change_points(self, steps: Steps) -> np.ndarray:
@@ -172,6 +174,17 @@ class Results(Clustering):
             draws = self.fit.by_chain(np.array([one[name] for one in found]), "cluster", *coords)
             aligned[name] = draws.assign_coords(coords)
         return aligned
+
+    def impute(self) -> xr.Dataset:
+        cells = draw_missing(self.posterior, self.steps, self.rng)
+        rows, columns = np.nonzero(np.isnan(self.steps.values))
+        imputed = xr.Dataset(coords=self.fit.sample_coords)
+        for j in np.unique(columns):
+            column, is_own = self.posterior.product.schema.columns[j], columns == j
+            dim = f"{column.name}_row"
+            draws = self.fit.by_chain(decode(column, cells[:, is_own]), dim)
+            imputed[column.name] = draws.assign_coords({dim: rows[is_own]})
+        return imputed
 
     def clusters(self) -> pd.DataFrame:
         table = super().clusters()

@@ -23,9 +23,9 @@ from hdpzoo.kernels.group_weights import draw_scores
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks
 from hdpzoo.models.hmm.burn_in import burn_in
-from hdpzoo.models.hmm.chain import BLOCK, HmmChain, Problem, default_moves
+from hdpzoo.models.hmm.chain import HmmChain, Problem, chain_bytes
 from hdpzoo.models.hmm.last_draw import LastDraw, read_last_draw
-from hdpzoo.models.hmm.path import N_SLOTS, Path, log_probability, self_bias
+from hdpzoo.models.hmm.path import Path, log_probability, self_bias
 from hdpzoo.models.hmm.whole_paths import order_atoms
 from hdpzoo.stats.fit import Fit
 
@@ -100,21 +100,13 @@ class HmmSampler(Sampler):
         self._draw(chain)
 
     def footprint(self, draws: int, threads: int) -> Footprint:
-        n_steps, blocks = len(self.problem.values), self.settings.product.blocks
-        cells = sum(2 * len(block.columns) + block.layout.n_extra for block in blocks)
-        slot = sum(b.layout.n_statistics + b.layout.n_cached + b.atom_width for b in blocks)
-        shares = default_moves(n_steps, 1, threads).shares
-        table = min(n_steps, BLOCK) * self.settings.truncation
-        # Seeding, or the last stage of the burn-in, takes up to twice what the chain then keeps.
-        numbers = 3 * n_steps * (2 + cells) + shares * table + (2 + shares) * N_SLOTS * slot
-        return Footprint(8 * numbers, draws * (8 * self.settings.truncation + ARRAY_OVERHEAD))
+        product, truncation, _ = self.settings
+        chain = chain_bytes(product, len(self.problem.values), truncation, threads)
+        return Footprint(chain, draws * (8 * truncation + ARRAY_OVERHEAD))
 
     def last_state(self, fit: Fit) -> LastDraw:
-        return read_last_draw(fit, self.settings.product, self.settings.truncation, self._learned)
-
-    @property
-    def _learned(self) -> list[str]:
-        return [name for name, own in self.problem.hyperparameters.items() if own.prior.knots.size]
+        learned = [name for name, h in self.problem.hyperparameters.items() if h.prior.knots.size]
+        return read_last_draw(fit, self.settings.product, self.settings.truncation, learned)
 
     def start(self, chain: Chain) -> None:
         typical = self.settings.typical_states

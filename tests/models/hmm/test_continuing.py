@@ -30,15 +30,15 @@ def test_the_redrawn_path_follows_the_enumerated_posterior():
     values, rng = np.array([-1.5, -1.1, 1.8, np.nan, 2.1]), np.random.default_rng(1)
     settings = {"concentration": 1.5, "group_concentration": 2.0, "stickiness": 0.4}
     model = hz.hdp_hmm(values, family=hz.Normal(*NORMAL_PRIOR), **settings)
-    [sampler], stored = hz.CRFGibbs(model=model).samplers, sample(model, draws=400, chains=1)
+    [sampler], stored = hz.CRFGibbs(model=model).samplers, sample(model, draws=200, chains=1)
     chain, found = HmmChain(sampler.problem, rng), []
 
     def features(path):
         return [len(set(path)), *(np.diff(path) != 0), path[0] == path[4]]
 
-    for draw in range(400):
+    for draw in range(200):
         last = sampler.last_state(Fit(stored.isel(draw=[draw])))
-        found.append(np.mean([features(chain.resume(last).path.labels) for _ in range(4)], axis=0))
+        found.append(np.mean([features(chain.resume(last).path.labels) for _ in range(8)], axis=0))
     joints = log_joints(values, np.arange(5) == 0, *settings.values())
     assert_means(found, softmax(list(joints.values())) @ np.array(list(map(features, joints))))
 

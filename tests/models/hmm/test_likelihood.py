@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import hdpzoo as hz
+from hdpzoo.kernels.components import TILE
 from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.graph import log_likelihood
 from hdpzoo.models.hmm.lanes import multiply, padded
@@ -106,3 +107,26 @@ def test_the_prior_predictive_repeats_a_symbol_as_often_as_the_prior_says():
     # Two draws from β agree with probability 1 / (1 + γ). One state's symbols nearly always agree.
     shared = np.array([0.4 + 0.6 / 2, 1 / 2])
     assert_means(y[:, 1:] == y[:, :-1], shared * 1.01 / 1.02 + (1 - shared) / 2)
+
+
+def test_the_kernels_give_the_value_and_the_graphs_its_gradient():
+    rng = np.random.default_rng(3)
+    values = rng.normal(np.repeat([0, 3, 0], 160))
+    values[[0, 223, 300]] = np.nan
+    # The second sequence begins where a tile does.
+    model = hdp_hmm(np.split(values, [2 * TILE]), truncation=9)
+    point = {name: v + rng.normal(0, 0.3, v.shape) for name, v in model.initial_point().items()}
+    direction = {name: rng.normal(size=v.shape) for name, v in point.items()}
+    logp = model.observedlogp
+    gradients = pytensor.grad(logp, model.value_vars, disconnected_inputs="ignore")
+    slope = sum(
+        (g * direction[v.name]).sum() for g, v in zip(gradients, model.value_vars, strict=True)
+    )
+    evaluate = model.compile_fn(
+        [logp, slope], inputs=model.value_vars, on_unused_input="ignore", mode="FAST_COMPILE"
+    )
+    below, above = (
+        evaluate({name: v + step * direction[name] for name, v in point.items()})[0]
+        for step in (-1e-6, 1e-6)
+    )
+    assert evaluate(point)[1] == pytest.approx((above - below) / 2e-6, rel=1e-5)

@@ -17,6 +17,7 @@ from hdpzoo.models.hmm.dynamics import change_points
 from hdpzoo.models.hmm.franchise import Priors, count_openings
 from hdpzoo.models.hmm.model import hdp_hmm
 from hdpzoo.models.hmm.path import tidy
+from tests.fits import sample
 from tests.models.hmm.references import NORMAL_PRIOR, draw_path, log_joints, log_path_prior
 from tests.proofs import (
     assert_frequencies,
@@ -142,3 +143,14 @@ def test_the_stored_draws_give_the_enumerated_changes_and_predictions():
     # The chained densities multiply to an unbiased estimate, however few the draws.
     chained = [np.exp(np.cumsum(hz.log_density(batch, new))) for batch in batches]
     assert_means(chained, np.exp(np.array(evidence[1:]) - evidence[0]))
+
+
+def test_imputed_cells_have_the_enumerated_mean():
+    values, settings = np.array([-1.5, 2.1, np.nan, 1.8, -1.1]), (1.5, 2.0, 0.4)
+    named = dict(zip(Priors._fields, settings, strict=True))
+    model = hdp_hmm([values[:1], values[1:]], family=hz.Normal(*NORMAL_PRIOR), **named)
+    joints, strength = log_joints(values, np.arange(5) < 2, *settings), NORMAL_PRIOR[1]
+    mates = np.array([np.equal(path, path[2]) for path in joints])
+    means = mates @ np.nan_to_num(values) / (mates.sum(axis=1) - 1 + strength)
+    imputed = hz.impute(sample(model, draws=3000, chains=1))["x"].values[0]
+    assert_means(imputed, softmax(list(joints.values())) @ means)

@@ -155,6 +155,20 @@ def test_missing_steps_get_a_state():
     assert mislabelled(states, hz.partition(fit(values))) < 0.03
 
 
+def test_a_missing_cell_is_imputed_from_its_neighbours(idata, table):
+    parts = [table[:100].copy(), table[100:140], table[140:].copy()]
+    parts[0].iloc[[30, 70], 0] = parts[0].iloc[[30, 70], 2] = parts[2].iloc[10, 0] = None
+    imputed = hz.impute(fit([part[["cost in $", "sky"]] for part in parts]))
+    assert imputed["cost in $_row"].values.tolist() == [30, 70, 150]
+    np.testing.assert_allclose(
+        imputed["cost in $"].median(("chain", "draw")), [0, 10, 10], atol=0.5
+    )
+    np.testing.assert_allclose(
+        (imputed["sky"] == "rain").mean(("chain", "draw")), [0.1, 0.9], atol=0.15
+    )
+    assert not hz.impute(idata).data_vars
+
+
 def test_no_transition_crosses_from_one_sequence_to_the_next():
     rng = np.random.default_rng(3)
     idata = fit([rng.normal(mean, size=n) for mean, n in [(9, 1), (0, 2), (9, 5000)]])

@@ -24,6 +24,7 @@ def plot_states(
     idata: xr.DataTree,
     *,
     sequence: int = 0,
+    steps: slice | None = None,
     columns: Sequence[str] | None = None,
     name: str | None = None,
     random_seed: Seed = 0,
@@ -39,6 +40,8 @@ def plot_states(
     idata : DataTree
     sequence : int
         Which training sequence to show.
+    steps : slice, optional
+        The positions in it to show, as in ``slice(-500, None)``. By default, all.
     columns : list of str, optional
         By default, the first four.
     name, random_seed
@@ -57,8 +60,10 @@ def plot_states(
     shown = choose_columns(schema, columns)
     if whole_number("sequence", sequence, minimum=0) > numbers[-1]:
         raise ValueError(f"`sequence` must be from 0 to {numbers[-1]}; got {sequence}.")
-    rows = np.flatnonzero(numbers == sequence)
-    steps, states = results.steps.take(rows), results.states[rows]
+    whole = np.flatnonzero(numbers == sequence)
+    positions = _choose_positions(len(whole), steps)
+    rows = whole[positions]
+    part, states = results.steps.take(rows), results.states[rows]
 
     canvas = Canvas(
         [*(schema.names[j] for j in shown), "changes"],
@@ -72,7 +77,7 @@ def plot_states(
         height_ratios=[3] * len(shown) + [1],
     )
     *panels, below = canvas.axes
-    places = time_axis(below, steps.time, np.arange(len(rows)))
+    places = time_axis(below, part.time, positions)
     gaps = np.diff(places) if len(rows) > 1 else np.ones(1)
     edges = np.r_[places[0] - gaps[0] / 2, places[1:] - gaps / 2, places[-1] + gaps[-1] / 2]
     starts = np.flatnonzero(np.r_[True, np.diff(states) != 0])
@@ -94,12 +99,25 @@ def plot_states(
             }
             canvas.draw("states", axes.broken_barh, spans[states[starts] == state], (0, 1), **style)
         column = schema.columns[j]
-        canvas.draw("observed", axes.plot, places, steps.values[:, j], **line_style(column))
+        canvas.draw("observed", axes.plot, places, part.values[:, j], **line_style(column))
         value_axis(axes, column)
-    changes = np.maximum.reduceat(results.change_points(steps), bins)
+    changes = results.change_points(results.steps.take(whole))[positions]
+    changes = np.maximum.reduceat(changes, bins)
     canvas.draw("changes", below.vlines, places[bins], 0, changes, color="0.15", linewidth=0.8)
     below.set(ylabel="P(change)", ylim=(0, 1.05), yticks=[0, 1], xlim=(edges[0], edges[-1]))
     handles, labels = panels[0].get_legend_handles_labels()
     style = {"title": "State", "loc": "outside right upper", "ncols": 1 + (len(labels) > 10)}
     canvas.draw("legend", below.figure.legend, handles, labels, frameon=False, **style)
     return canvas.collection
+
+
+def _choose_positions(n_steps: int, steps: slice | None) -> np.ndarray:
+    steps = slice(None) if steps is None else steps
+    if isinstance(steps, slice) and steps.step in (None, 1):
+        ends = [end for end in (steps.start, steps.stop) if end is not None]
+        if all(isinstance(end, int | np.integer) for end in ends) and range(n_steps)[steps]:
+            return np.arange(n_steps)[steps]
+    raise ValueError(
+        f"`steps` must be a slice of consecutive positions among the sequence's {n_steps:,}, such "
+        f"as slice(0, 500); got {steps!r}."
+    )

@@ -1,5 +1,7 @@
 """A chain that goes on from a stored draw."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -13,6 +15,7 @@ from tests.fits import sample
 from tests.models.hmm.references import NORMAL_PRIOR, log_joints, mislabelled, sticky_series
 from tests.proofs import assert_means
 
+N = 4000
 STATES, VALUES = sticky_series(4, 600, np.random.default_rng(0), gap=6)
 
 
@@ -30,15 +33,21 @@ def test_the_redrawn_path_follows_the_enumerated_posterior():
     values, rng = np.array([-1.5, -1.1, 1.8, np.nan, 2.1]), np.random.default_rng(1)
     settings = {"concentration": 1.5, "group_concentration": 2.0, "stickiness": 0.4}
     model = hz.hdp_hmm(values, family=hz.Normal(*NORMAL_PRIOR), **settings)
-    [sampler], stored = hz.CRFGibbs(model=model).samplers, sample(model, draws=200, chains=1)
-    chain, found = HmmChain(sampler.problem, rng), []
+    [sampler], stored = hz.CRFGibbs(model=model).samplers, Fit(sample(model, draws=N, chains=1))
+    arrays = {name: stored.flat(name) for name in ("weights", "transitions", "mu", "sigma")}
+    rests, chain, found = stored.remainder(), HmmChain(sampler.problem, rng), []
 
     def features(path):
         return [len(set(path)), *(np.diff(path) != 0), path[0] == path[4]]
 
-    for draw in range(200):
-        last = sampler.last_state(Fit(stored.isel(draw=[draw])))
-        found.append(np.mean([features(chain.resume(last).path.labels) for _ in range(8)], axis=0))
+    for draw in range(N):
+        # Slicing the DataTree at every draw would take a hundred times as long.
+        cut_short = SimpleNamespace(
+            last={name: array[draw] for name, array in arrays.items()}.get,
+            remainder=lambda draw=draw: rests[: draw + 1],
+            flat=lambda name: np.ones(1),
+        )
+        found.append(features(chain.resume(sampler.last_state(cut_short)).path.labels))
     joints = log_joints(values, np.arange(5) == 0, *settings.values())
     assert_means(found, softmax(list(joints.values())) @ np.array(list(map(features, joints))))
 

@@ -134,6 +134,16 @@ def test_the_plots_show_the_results(idata):
     cost.figure.canvas.draw()
 
 
+def test_plot_states_shows_part_of_a_sequence(idata, table):
+    series, changes = plot_states(idata, steps=slice(60, 100), columns=["calls"]).viz["plot"].values
+    np.testing.assert_array_equal(series.lines[0].get_ydata(), table["calls"][60:100])
+    heights = [line[1, 1] for line in changes.collections[0].get_segments()]
+    np.testing.assert_allclose(heights, change_points(idata)[60:100])
+    for steps in (slice(500, None), slice(0, 9, 2), slice("2024", None), 10):
+        with pytest.raises(ValueError, match="`steps`"):
+            plot_states(idata, steps=steps)
+
+
 def test_alternating_symbols_take_two_states():
     idata = fit([0, 1] * 100, family="categorical")
     assert np.bincount(hz.partition(idata))[:2].sum() >= 195

@@ -67,7 +67,8 @@ class Response(Family, abstract=True):
     def predictors(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         """The (atom, predictor, row) linear predictors of standardised rows."""
         products = scaled.reshape(-1, rows.shape[1] - TERMS) @ rows[:, TERMS:].T
-        return (products + rows[:, OFFSET]).reshape(len(scaled), self.n_predictors, len(rows))
+        products += rows[:, OFFSET].copy()  # a strided column would slow each row's addition
+        return products.reshape(len(scaled), self.n_predictors, len(rows))
 
     def prior_variance(self, atom: np.ndarray) -> float:
         """That of an atom's coefficients, at a strength of one."""

@@ -15,6 +15,8 @@ from hdpzoo.families import regression_held_kernels as compiled
 from hdpzoo.families.base import Kernels, Layout, Scope, is_count
 from hdpzoo.families.regression_base import OFFSET, RESPONSE, STRENGTH, TERMS, Response
 from hdpzoo.kernels import glm
+from hdpzoo.kernels.exponentials import exponentiate_columns
+from hdpzoo.kernels.jit import kernel
 
 LARGEST_LOG_RATE = 40.0  # NumPy cannot draw a count at a much higher rate
 
@@ -77,6 +79,20 @@ class PoissonResponse(HeldResponse):
         return is_count(values) | (np.arange(values.shape[1]) != RESPONSE), "counts"
 
 
+@kernel
+def _softmax(odds: np.ndarray, totals: np.ndarray) -> None:
+    """Turn (atom, class, row) log odds into probabilities. `totals` is scratch."""
+    for k in range(odds.shape[0]):
+        exponentiate_columns(odds[k], totals)
+        totals[:] = 0.0
+        for c in range(odds.shape[1]):
+            for i in range(totals.size):
+                totals[i] += odds[k, c, i]
+        for c in range(odds.shape[1]):
+            for i in range(totals.size):
+                odds[k, c, i] /= totals[i]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CategoricalResponse(HeldResponse):
     """The multinomial logit: each class but the first has log odds β_class·z against the first."""
@@ -102,8 +118,8 @@ class CategoricalResponse(HeldResponse):
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         odds = np.zeros((len(scaled), self.n_predictors + 1, len(rows)))
         odds[:, 1:] = self.predictors(rows, scaled)
-        odds = np.exp(odds - odds.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        _softmax(odds, np.empty(len(rows)))
+        return odds
 
     def supports(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         allowed = is_count(values) & (values <= self.n_predictors)

@@ -67,6 +67,11 @@ def log_likelihood(
     atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
 ) -> None:
     terms, response, is_count = columns[TERMS:], columns[RESPONSE], prior[IS_COUNT, 0] > 0
+    n_known = 0
+    for value in response:
+        n_known += value == value
+    if not n_known:
+        return
     fitted = np.empty((prior.shape[1] // terms.shape[0], response.size))
     densities, constants = np.empty(response.size), np.zeros(response.size)
     for i in range(response.size if is_count else 0):

@@ -67,7 +67,7 @@ def plot_regression(
         if not isinstance(results.family, CategoricalResponse):
             bands = {"predictive_interval": ("response", 0.15, "a new row"), **bands}
         for visual, (of, alpha, subject) in bands.items():
-            bounds = results.quantiles(*rows, q, of).reshape(len(path.grid), -1, 2)
+            bounds = results.predictive.quantiles(*rows, q, of).reshape(len(path.grid), -1, 2)
             for k in range(bounds.shape[1]):
                 canvas.draw(
                     visual,
@@ -79,7 +79,7 @@ def plot_regression(
                     linewidth=0 if is_line else 14,
                     label=None if results.classes else f"{100 * share:g}% for {subject}",
                 )
-        means = results.mean(*rows, N_DRAWS).reshape(len(path.grid), -1)
+        means = results.predictive.mean(*rows, N_DRAWS).reshape(len(path.grid), -1)
         for k, label in enumerate(results.classes or ["Posterior mean"]):
             style = {"color": color(k), "label": plain(label)}
             canvas.draw("mean", axes.plot, path.grid, means[:, k], "-" if is_line else "o", **style)

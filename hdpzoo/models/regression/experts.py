@@ -1,8 +1,11 @@
 """A regression's draws, reduced to what a prediction needs."""
 
+import copy
+from collections.abc import Iterator
+
 import numpy as np
 
-from hdpzoo.models.mixture.posterior import Posterior
+from hdpzoo.models.mixture.posterior import Posterior, Terms
 from hdpzoo.stats.fit import Fit
 
 
@@ -15,20 +18,26 @@ class Experts(Posterior):
 
     def __init__(self, fit: Fit) -> None:
         super().__init__(fit)
-        occupied = np.ones((self.n_draws, self.n_atoms - 1), dtype=bool)
+        self._kept = np.ones((self.n_draws, self.n_atoms), dtype=bool)
         self.has_prior_atom = fit.has("occupied", "sample_stats")
         if self.has_prior_atom:
-            occupied = fit.flat("occupied").reshape(self.n_draws, -1)[:, : self.n_atoms - 1] > 0
-        kept = np.argsort(~occupied, axis=1, kind="stable")[:, : occupied.sum(axis=1).max()]
-        self._kept = np.column_stack([kept, np.full(self.n_draws, self.n_atoms - 1)])
-        self._occupied = np.column_stack([occupied, np.zeros(self.n_draws, dtype=bool)])
-        self.n_atoms = self._kept.shape[1]
+            occupied = fit.flat("occupied").reshape(self.n_draws, -1)
+            self._kept[:, :-1] = occupied[:, : self.n_atoms - 1]
+        self.sizes = self._kept.sum(axis=1)  # each draw's number of atoms
 
     def weights(self, draw: int) -> np.ndarray:
-        every, occupied = super().weights(draw), self._occupied[draw]
-        weights = (every * occupied)[:, self._kept[draw]]
-        weights[:, -1] = every @ ~occupied
+        every, kept = super().weights(draw), self._kept[draw]
+        weights = every[:, kept]
+        weights[:, -1] += every @ ~kept
         return weights
 
     def parameters(self, draw: int) -> dict[str, np.ndarray]:
         return {name: value[self._kept[draw]] for name, value in super().parameters(draw).items()}
+
+    def terms(self, values: np.ndarray, groups: np.ndarray, draws: np.ndarray) -> Iterator[Terms]:
+        """Draws with as many atoms are taken together, so that none is padded to the largest."""
+        alike = copy.copy(self)
+        for alike.n_atoms in np.unique(self.sizes[draws]).tolist():
+            positions = np.flatnonzero(self.sizes[draws] == alike.n_atoms)
+            for terms in Posterior.terms(alike, values, groups, draws[positions]):
+                yield terms._replace(draw=positions[terms.draw])

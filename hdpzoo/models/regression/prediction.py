@@ -56,7 +56,7 @@ def predict(
     array([4., 6.])
     """
     results = regression_results(idata, name, "predict")
-    mean = results.mean(*results.read(new, groups, False))
+    mean = results.predictive.mean(*results.read(new, groups, False))
     if results.classes:
         return xr.DataArray(mean, {"class": results.classes}, ("row", "class"), "probability")
     return mean
@@ -98,7 +98,9 @@ def predict_quantiles(
     if not (is_numbers and np.all((levels > 0) & (levels < 1))):
         raise ValueError(f"`q` must hold probabilities strictly between 0 and 1; got {q!r}.")
     results = regression_results(idata, name, "predict_quantiles")
-    found = results.quantiles(*results.read(new, groups, False), levels.astype(float), of)
+    found = results.predictive.quantiles(
+        *results.read(new, groups, False), levels.astype(float), of
+    )
     coords = ({"class": results.classes} if results.classes else {}) | {"quantile": levels}
     return xr.DataArray(found, coords, ("row", *coords), of)
 
@@ -137,8 +139,7 @@ def new_data(
     fit = Fit(source, name)
     fit.require("new_data", "regression")
     reader, frame = Reader.from_spec(fit.spec), read_frame(new, "new")
-    has_response = frame.named and {*reader.formula.outcome.names} <= {*frame.cells}
-    arrays = reader.read(frame, "new", has_response)
+    arrays = reader.read(frame, "new", reader.has_response(frame))
     arrays = {key: value for key, value in arrays.items() if key in (*fit.spec["table"], "inputs")}
     product = Product.from_json(fit.spec["product"])
     build_table(product, arrays, "new")

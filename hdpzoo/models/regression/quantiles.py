@@ -1,34 +1,79 @@
-"""Quantiles of finite mixtures. Each row of the (row, component) arrays is one mixture."""
+"""Quantiles of finite mixtures. Each column of the (component, row) arrays is one mixture.
+
+The weights need not sum to one, and each function returns (row, quantile).
+"""
 
 import math
 
 import numpy as np
-from scipy.special import ndtri, pdtr
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx, ndtri
 
-from hdpzoo.kernels.jit import compiled, kernel
+from hdpzoo.kernels.exponentials import exp_of_negative
+from hdpzoo.kernels.jit import compiled, fused, kernel
 
 NEGLIGIBLE = 1e-9  # all the components that are left out hold less than this share together
 TOLERANCE = 1e-7  # of a quantile's probability, relative to its tail
+LARGE_COUNT = 300.0  # above it, `_large_count_cdf` is right to about seven decimals
+
+WEIGHT, CENTER, SCALE = range(3)  # the rows of one mixture's `parts`
+
+
+def _tail_series() -> tuple[float, ...]:
+    """Φ(−z)·exp(z² / 2) / t as a polynomial in t = 4 / (4 + z), highest power first."""
+    fit = Chebyshev.interpolate(lambda t: erfcx((4 / t - 4) / math.sqrt(2)) / (2 * t), 14, (0, 1))
+    return tuple(fit.convert(kind=Polynomial).coef[::-1].tolist())
+
+
+TAIL_SERIES = _tail_series()
+
+
+@fused
+def _normal_cdf(z: float, bell: float) -> float:
+    """Φ(z) to nine digits, in a form that can be vectorised. `bell` is exp(−z² / 2)."""
+    t, series = 4.0 / (4.0 + abs(z)), 0.0
+    for coefficient in TAIL_SERIES:
+        series = series * t + coefficient
+    tail = series * t * bell
+    return 1.0 - tail if z > 0 else tail
 
 
 @kernel
-def _solve(parts: np.ndarray, q: float, score: float) -> float:
-    """Newton's method within a bracket. `parts` holds each component's weight, mean and spread."""
+def _gather(
+    weights: np.ndarray, centers: np.ndarray, scales: np.ndarray, row: int, parts: np.ndarray
+) -> int:
+    """Copy the components that matter to one row into `parts`, and return their number.
+
+    Components that have no scales pass that row of `parts`, which is then their scratch.
+    """
+    total = 0.0
+    for k in range(weights.shape[0]):
+        total += weights[k, row]
+    n = 0
+    for k in range(weights.shape[0]):
+        parts[WEIGHT, n], parts[CENTER, n] = weights[k, row] / total, centers[k, row]
+        parts[SCALE, n] = scales[k]
+        n += parts[WEIGHT, n] > NEGLIGIBLE / weights.shape[0]
+    return n
+
+
+@kernel
+def _normal_quantile(parts: np.ndarray, n: int, q: float, score: float) -> float:
+    """Newton's method within a bracket. The scales are the reciprocals of the spreads."""
+    weights, means, scales = parts[WEIGHT], parts[CENTER], parts[SCALE]
     low, high, point = np.inf, -np.inf, 0.0
-    for k in range(parts.shape[0]):
-        own = parts[k, 1] + score * parts[k, 2]
-        low, high, point = min(low, own), max(high, own), point + parts[k, 0] * own
+    for k in range(n):
+        own = means[k] + score / scales[k]
+        low, high, point = min(low, own), max(high, own), point + weights[k] * own
     for _ in range(2000):
         gap, slope = -q, 0.0
-        for k in range(parts.shape[0]):
-            z = (point - parts[k, 1]) / (parts[k, 2] * math.sqrt(2.0))
-            if z > 6.0:
-                gap += parts[k, 0]
-            elif z > -6.0:
-                gap += parts[k, 0] * math.erfc(-z) / 2
-                slope += parts[k, 0] * math.exp(-z * z) / (parts[k, 2] * math.sqrt(2 * math.pi))
+        for k in range(n):
+            z = (point - means[k]) * scales[k]
+            bell = exp_of_negative(-z * z / 2)
+            gap += weights[k] * _normal_cdf(z, bell)
+            slope += weights[k] * bell * scales[k]
         low, high = (low, point) if gap > 0 else (point, high)
-        middle, step = (low + high) / 2, point - gap / slope
+        middle, step = (low + high) / 2, point - gap * math.sqrt(2 * math.pi) / slope
         if abs(gap) < TOLERANCE * min(q, 1 - q) or not low < middle < high:
             break
         point = step if low < step < high else middle
@@ -36,49 +81,100 @@ def _solve(parts: np.ndarray, q: float, score: float) -> float:
 
 
 @compiled
-def _normal(
-    weights: np.ndarray, means: np.ndarray, spreads: np.ndarray, q: np.ndarray, scores: np.ndarray
+def _of_normals(
+    weights: np.ndarray, means: np.ndarray, scales: np.ndarray, q: np.ndarray, scores: np.ndarray
 ) -> np.ndarray:
-    result, parts = np.empty((weights.shape[0], q.size)), np.empty((spreads.size, 3))
-    for row in range(weights.shape[0]):
-        length = 0
-        for k in range(spreads.size):
-            if weights[row, k] > NEGLIGIBLE / spreads.size:
-                parts[length, 0], parts[length, 1] = weights[row, k], means[row, k]
-                parts[length, 2] = spreads[k]
-                length += 1
+    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
+    for row in range(weights.shape[1]):
+        n = _gather(weights, means, scales, row, parts)
         for j in range(q.size):
-            result[row, j] = _solve(parts[:length], q[j], scores[j])
+            result[row, j] = _normal_quantile(parts, n, q[j], scores[j])
     return result
 
 
 def of_normals(
     weights: np.ndarray, means: np.ndarray, spreads: np.ndarray, q: np.ndarray
 ) -> np.ndarray:
-    """The (row, quantile) quantiles. Each component has the same spread in every row."""
-    return _normal(weights, means, spreads, q, ndtri(q))
+    """Of normal components, each with the same spread in every row."""
+    return _of_normals(weights, means, 1 / spreads, q, ndtri(q))
 
 
+@kernel
+def _small_count_quantile(parts: np.ndarray, n: int, q: float) -> float:
+    """Add up the probabilities of 0, 1, ..., as far as `LARGE_COUNT`, or else return infinity."""
+    rates, masses, total = parts[CENTER], parts[SCALE], 0.0
+    for k in range(n):
+        masses[k] = parts[WEIGHT, k] * exp_of_negative(-rates[k])
+    for count in range(int(LARGE_COUNT) + 1):
+        for k in range(n):
+            total += masses[k]
+            masses[k] = masses[k] * rates[k] / (count + 1) if masses[k] > 1e-290 else 0.0
+        if total >= q:
+            return count
+    return np.inf
+
+
+@kernel
+def _large_count_cdf(parts: np.ndarray, n: int, count: float) -> float:
+    """Wilson and Hilferty's cube root, with its kurtosis corrected. The scales are ∛rate."""
+    weights, roots, shape, total = parts[WEIGHT], parts[SCALE], count + 1, 0.0
+    center, scale = np.cbrt(shape) * (1 - 1 / (9 * shape)), 3 * shape ** (1 / 6)
+    for k in range(n):
+        z = (center - roots[k]) * scale
+        z += z * (z * z - 3) / (108 * shape)
+        total += weights[k] * _normal_cdf(z, exp_of_negative(-z * z / 2))
+    return total
+
+
+@kernel
+def _large_count_quantile(parts: np.ndarray, n: int, q: float) -> float:
+    """Double a count that is too low until it is high enough, and then bisect."""
+    for k in range(n):
+        parts[SCALE, k] = np.cbrt(parts[CENTER, k])
+    low, high, trial = LARGE_COUNT, np.inf, 2 * LARGE_COUNT
+    while low < trial < high:
+        low, high = (low, trial) if _large_count_cdf(parts, n, trial) >= q else (trial, high)
+        trial = 2 * low if high == np.inf else np.floor((low + high) / 2)
+    return high
+
+
+@compiled
 def of_counts(weights: np.ndarray, rates: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """The same for Poisson components: the least counts whose cumulative probabilities reach q."""
-    rows, columns = np.nonzero(weights > NEGLIGIBLE / weights.shape[1])
-    shares, kept = weights[rows, columns], rates[rows, columns]
-    result = np.empty((len(weights), len(q)))
-    for j, level in enumerate(q):
-        # A count that is too low, and one that is high enough once the doubling has found it.
-        low, high = np.full(len(weights), -1.0), np.full(len(weights), np.inf)
-        trial = np.floor(of_points(weights, rates, q[j : j + 1])[:, 0])
-        while (is_open := (low < trial) & (trial < high)).any():
-            own = is_open[rows]
-            parts = shares[own] * pdtr(trial[rows[own]], kept[own])
-            reaches = np.bincount(rows[own], parts, len(weights)) >= min(level, 1 - 2 * NEGLIGIBLE)
-            low = np.where(is_open & ~reaches, trial, low)
-            high = np.where(is_open & reaches, trial, high)
-            trial = np.where(np.isinf(high), 2 * low + 2, np.floor((low + high) / 2))
-        result[:, j] = high
+    """Of Poisson components: the least counts whose cumulative probabilities reach q."""
+    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
+    for row in range(weights.shape[1]):
+        n = _gather(weights, rates, parts[SCALE], row, parts)
+        for j in range(q.size):
+            level = min(q[j], 1 - 2 * NEGLIGIBLE)
+            result[row, j] = _small_count_quantile(parts, n, level)
+            if result[row, j] == np.inf:
+                result[row, j] = _large_count_quantile(parts, n, level)
     return result
 
 
+@kernel
+def _point_quantile(parts: np.ndarray, n: int, q: float) -> float:
+    """Bisect between the least value and the greatest, until no float lies between the ends."""
+    weights, values, low, high = parts[WEIGHT], parts[CENTER], np.inf, -np.inf
+    for k in range(n):
+        low, high = min(low, values[k]), max(high, values[k])
+    low = np.nextafter(low, -np.inf)
+    middle = (low + high) / 2
+    while low < middle < high:
+        total = 0.0
+        for k in range(n):
+            total += weights[k] * (values[k] <= middle)
+        low, high = (low, middle) if total >= q else (middle, high)
+        middle = (low + high) / 2
+    return high
+
+
+@compiled
 def of_points(weights: np.ndarray, values: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """The same for components that are single values."""
-    return np.quantile(values, q, axis=1, weights=weights, method="inverted_cdf").T
+    """Of components that are single values: the least whose cumulative weights reach q."""
+    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
+    for row in range(weights.shape[1]):
+        n = _gather(weights, values, parts[SCALE], row, parts)
+        for j in range(q.size):
+            result[row, j] = _point_quantile(parts, n, q[j])
+    return result

@@ -35,6 +35,10 @@ class Reader(NamedTuple):
             arrays |= {"inputs": inputs, "covariates": self.formula.covariates(inputs, argument)[0]}
         return arrays
 
+    def has_response(self, frame: Frame) -> bool:
+        """Whether a table holds the columns of the formula's left side."""
+        return frame.named and {*self.formula.outcome.names} <= {*frame.cells}
+
     def read(self, frame: Frame, argument: str, with_response: bool) -> Arrays:
         """The data variables, by name, but for the groups."""
         arrays = self.from_inputs(read_complete(self.formula.inputs, frame, argument), argument)

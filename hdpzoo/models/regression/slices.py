@@ -106,7 +106,8 @@ class Slices:
         arrays = {name: np.concatenate([a] * len(responses)) for name, a in path.arrays.items()}
         arrays["response"] = np.repeat(responses, len(path.grid))
         values, codes = self.results.table(arrays, "at"), np.tile(path.codes, len(responses))
-        return self.results.log_conditional(values, codes, n_draws).reshape(len(responses), -1)
+        logs = self.results.predictive.log_density(values, codes, n_draws)
+        return logs.reshape(len(responses), -1)
 
 
 def _typical(column: Column, values: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import hdpzoo as hz
-from hdpzoo.models.regression import quantiles
+from hdpzoo.models.regression import predictive, quantiles
 from tests.fits import sample
 
 
@@ -143,11 +143,30 @@ def test_mixture_quantiles_invert_the_distribution(seed, q):
     rng = np.random.default_rng(seed)
     weights, centers = rng.dirichlet([0.3] * 6, 4), np.exp(3 * rng.normal(size=(4, 6)))
     spreads = np.exp(2 * rng.normal(size=6))
-    found = quantiles.of_normals(weights, centers, spreads, np.array([q]))
+    found = quantiles.of_normals(weights.T, centers.T, spreads, np.array([q]))
     np.testing.assert_allclose((weights * stats.norm.cdf(found, centers, spreads)).sum(1), q, 1e-5)
-    found = quantiles.of_counts(weights, centers, np.array([q]))
+    found = quantiles.of_counts(weights.T, centers.T, np.array([q]))
     below, reached = (weights * stats.poisson.cdf([found - 1, found], centers)).sum(axis=-1)
     assert (below < q).all() and (reached >= q).all()
+
+    exact = np.quantile(centers, [q], axis=1, weights=weights, method="inverted_cdf").T
+    np.testing.assert_array_equal(quantiles.of_points(weights.T, centers.T, np.array([q])), exact)
+
+
+def test_quantiles_of_large_counts_are_scipy_s():
+    rates, q = np.geomspace(200, 1e7, 300), np.array([1e-4, 0.05, 0.5, 0.95, 0.9999])
+    found = quantiles.of_counts(np.ones((1, 300)), rates[None], q)
+    np.testing.assert_array_equal(found, stats.poisson.ppf(q, rates[:, None]))
+
+
+def test_a_large_table_s_predictions_use_fewer_draws_whichever_rows_are_asked(monkeypatch):
+    monkeypatch.setattr(predictive, "DRAW_BUDGET", 200 * 2)
+    monkeypatch.setattr(predictive, "FEWEST_DRAWS", 1)
+    chain, new = crossing().sel(chain=[0]), crossing_lines(300, 6)
+    thinned = hz.predict(chain, new)
+    np.testing.assert_allclose(thinned[:3], hz.predict(chain, new[:3]))
+    monkeypatch.undo()
+    np.testing.assert_allclose(thinned, hz.predict(chain.isel(draw=[0, -1]), new))
 
 
 def panel(figure):

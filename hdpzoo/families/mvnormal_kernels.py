@@ -226,17 +226,13 @@ def _first_ten(w: np.ndarray) -> tuple[float, ...]:
     return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
+@compiled
+def _add_runs(atoms: np.ndarray, columns: np.ndarray, out: np.ndarray, is_one_run: bool) -> None:
+    """Add the log densities of each run of rows that lack the same cells."""
     width, n_rows = columns.shape
     kept, scratch = np.empty(width, np.int64), np.empty(at(width, 0) + n_rows + 10)
-    n_missing = 0
-    for j in range(width):
-        for row in range(n_rows):
-            n_missing += columns[j, row] != columns[j, row]
     start = 0
-    for stop in range(1 if n_missing else n_rows, n_rows + 1):
+    for stop in range(n_rows if is_one_run else 1, n_rows + 1):
         same = stop < n_rows
         for j in range(width if same else 0):
             same &= math.isnan(columns[j, stop]) == math.isnan(columns[j, start])
@@ -249,6 +245,36 @@ def log_likelihood(
         if n:
             unrolled(_add_run, n, (atoms, kept, columns, (start, stop), scratch, out))
         start = stop
+
+
+def log_likelihood(
+    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
+) -> None:
+    width, n_rows = columns.shape
+    patterns, differences = np.zeros(n_rows, np.int64), 0
+    for j in range(width):
+        for row in range(n_rows):
+            patterns[row] += np.int64(columns[j, row] != columns[j, row]) << (j % 62)
+    for row in range(n_rows):
+        differences |= patterns[row] ^ patterns[0]
+    if not differences:
+        _add_runs(atoms, columns, out, width <= 62)
+        return
+    # Each run factorises every covariance, so rows with the same holes are put together.
+    order, together = np.empty(n_rows, np.int64), np.empty(columns.shape)
+    for row in range(n_rows):
+        place = row
+        while place > 0 and patterns[order[place - 1]] > patterns[row]:
+            order[place], place = order[place - 1], place - 1
+        order[place] = row
+    for j in range(width):
+        for place in range(n_rows):
+            together[j, place] = columns[j, order[place]]
+    densities = np.zeros(out.shape)
+    _add_runs(atoms, together, densities, False)
+    for k in range(out.shape[0]):
+        for place in range(n_rows):
+            out[k, np.uint64(order[place])] += densities[k, place]
 
 
 @kernel

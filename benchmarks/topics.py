@@ -1,12 +1,14 @@
-"""The topic model against tomotopy, on one thread, in CPU seconds.
+"""The topic model against tomotopy, on one thread, in CPU seconds; and on two threads.
 
-    python benchmarks/topics.py FOLDER [default] [quality] [throughput] [scaling]
+    python benchmarks/topics.py FOLDER [default] [quality] [throughput] [scaling] [threads]
 
 FOLDER holds train.ldac.gz, test.ldac.gz and vocab.txt. docs/topics.md names their source.
+`threads` needs two idle cores.
 """
 
 import argparse
 import gzip
+import itertools
 import resource
 import tempfile
 import time
@@ -21,7 +23,9 @@ import hdpzoo as hz
 from hdpzoo.data.documents import read_documents
 from hdpzoo.models.topics.kept import Kept
 from hdpzoo.models.topics.layout import unfold
-from hdpzoo.models.topics.states import State, completion_perplexity
+from hdpzoo.models.topics.lists import word_rows
+from hdpzoo.models.topics.quality import completion_perplexity
+from hdpzoo.models.topics.states import State
 
 PEER_SECONDS = 20
 LDA_SETTINGS = [{"k": 100}, {"k": 200}, {"k": 400, "alpha": 0.03}]
@@ -39,9 +43,9 @@ def timed(function, *arguments, **options):
     return result, time.process_time() - start
 
 
-def sample(model, sweeps, **options):
+def sample(model, sweeps, seed=1, **options):
     """One chain, half of it warm-up, and the time of the whole call."""
-    settings = {"tune": sweeps // 2, "chains": 1, "quiet": True, "random_seed": 1}
+    settings = {"tune": sweeps // 2, "chains": 1, "quiet": True, "random_seed": seed}
     step = {"crf_gibbs": {"sweeps": 1, **options}}
     return timed(pm.sample, sweeps // 2, model=model, **settings, **step)
 
@@ -91,7 +95,7 @@ def lda_state(model, vocabulary):
         np.append(model.alpha / model.alpha.sum(), 0),
         np.array([1, model.alpha.sum(), model.eta]),
     )
-    return State(tokens, kept)
+    return State(tokens, word_rows(tokens), kept)
 
 
 def quality(train, test, vocabulary):
@@ -154,8 +158,24 @@ def scaling(train, test, vocabulary):
         print(f"{label}: {n_topics} topics, {sweep:.1f} ms a sweep, {peak:.0f} MB")
 
 
+def threads(train, test, vocabulary):
+    for label, documents, sweeps in [("all", train, 600), ("ten copies", train * 10, 120)]:
+        model, totals = hz.hdp_topics(documents, vocabulary=vocabulary), {1: 0.0, 2: 0.0}
+        sample(model, 2, threads=2)  # compiles
+        for seed, n in itertools.product(range(3), totals):
+            start = time.perf_counter()
+            idata, cpu = sample(model, sweeps, seed, threads=n)
+            totals[n] += (wall := time.perf_counter() - start)
+            n_topics = idata.sample_stats["n_clusters"].values.mean()
+            print(
+                f"{label}, threads={n}: {wall:.1f} s, {cpu:.1f} CPU-s, {n_topics:.0f} topics, "
+                f"perplexity {hz.perplexity(idata, test):.0f}"
+            )
+        print(f"{label}: {totals[1] / totals[2]:.2f} times as fast")
+
+
 def main():
-    parts = {part.__name__: part for part in (default, quality, throughput, scaling)}
+    parts = {part.__name__: part for part in (default, quality, throughput, scaling, threads)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default, all")

@@ -11,14 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hdpzoo.data.memory import check_memory
+from hdpzoo.data.vocabulary import Word, plain_word, read_vocabulary
+
 MAX_TOKENS = 200_000_000
+BYTES_PER_TOKEN, BYTES_PER_CHARACTER = 64, 6  # while documents are read and sorted
+ADVICE = "Memory follows the number of tokens: drop common words, or some documents."
 MAX_WORDS = 50_000  # kept from raw strings
 WORD_PATTERN = r"\b[^\W\d_]\w+\b"  # a letter, and at least one more letter or digit
 # What the pattern leaves of contractions such as "didn't" and "we've".
 FRAGMENTS = "aren couldn didn doesn don hadn hasn haven isn ll shouldn ve wasn weren wouldn"
 EXPECTED = "a list of strings, a list of token lists, or a document-term matrix of counts"
 
-type Word = str | int
 # "text" means strings that were tokenised and pruned by the default rules.
 type Source = Literal["text", "tokens", "counts"]
 
@@ -106,7 +110,7 @@ def _from_items(
             f"{row if labels is None else labels[row]!r} holds {tokens[position]!r:.40}."
         )
     codes, found = pd.factorize(tokens)
-    distinct = [_plain(token) for token in found]
+    distinct = [plain_word(token) for token in found]
     if vocabulary is None:
         vocabulary = sorted(distinct, key=lambda word: (isinstance(word, str), word))
     words = _positions(distinct, vocabulary)[codes]
@@ -132,6 +136,8 @@ def _positions(tokens: list[Word], vocabulary: list[Word]) -> np.ndarray:
 def _from_strings(texts: list[str], vocabulary: list[Word] | None, known: Source | None) -> Corpus:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
+    characters = sum(map(len, texts))
+    check_memory(BYTES_PER_CHARACTER * characters, "Reading `documents`", ADVICE)
     texts = [unicodedata.normalize("NFC", text) for text in texts]
     if vocabulary is not None:
         names = [str(word) for word in vocabulary]
@@ -142,7 +148,6 @@ def _from_strings(texts: list[str], vocabulary: list[Word] | None, known: Source
         )
         return _from_counts(counter.transform(texts), vocabulary)._replace(source="tokens")
     # A word links documents only if it is in several, but a small corpus has none to spare.
-    characters = sum(map(len, texts))
     fewest = int(np.clip(min(len(texts) // 10, np.sqrt(characters) // 150), 1, 5))
     counter = CountVectorizer(
         token_pattern=WORD_PATTERN,
@@ -176,13 +181,20 @@ def _align_columns(table: pd.DataFrame, vocabulary: list[Word] | None) -> tuple[
                 "For text, pass the one column that holds it."
             )
     if isinstance(table.columns, pd.RangeIndex) and vocabulary is not None:
-        return table.to_numpy(float, na_value=np.nan), vocabulary
+        return _as_matrix(table), vocabulary
     columns = _read_vocabulary(table.columns)
     vocabulary = vocabulary or columns
     order = pd.Index(columns, dtype=object).get_indexer(pd.Index(vocabulary, dtype=object))
     if order.min() < 0:
         raise ValueError(f"`documents` has no column for the word {vocabulary[order.argmin()]!r}.")
-    return table.iloc[:, order].to_numpy(float, na_value=np.nan), vocabulary
+    return _as_matrix(table.iloc[:, order]), vocabulary
+
+
+def _as_matrix(table: pd.DataFrame) -> Any:
+    if all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in table.dtypes):
+        return table.sparse.to_coo()
+    check_memory(8 * table.size, "A table of counts", "Pass a sparse matrix and its `vocabulary`.")
+    return table.to_numpy(float, na_value=np.nan)
 
 
 def _from_counts(matrix: Any, vocabulary: list[Word] | None) -> Corpus:
@@ -215,8 +227,6 @@ def _from_counts(matrix: Any, vocabulary: list[Word] | None) -> Corpus:
 
 
 def _read_vocabulary(vocabulary: Any) -> list[Word]:
-    if isinstance(vocabulary, str) or not isinstance(vocabulary, Iterable):
-        raise ValueError(f"`vocabulary` must be a list of words; got {vocabulary!r:.40}.")
     if isinstance(vocabulary, Mapping):
         numbers = set(range(len(vocabulary)))
         if set(vocabulary.values()) == numbers:
@@ -225,24 +235,10 @@ def _read_vocabulary(vocabulary: Any) -> list[Word]:
             vocabulary = [vocabulary[number] for number in sorted(numbers)]
         else:
             raise ValueError("A dict as `vocabulary` must number its words from 0, without gaps.")
-    words = sorted(vocabulary, key=str) if isinstance(vocabulary, Set) else list(vocabulary)
-    if not words:
-        raise ValueError("`vocabulary` is empty.")
-    seen = set()
-    for word in words:
-        if word in seen if isinstance(word, str | Integral) else True:
-            raise ValueError(
-                f"`vocabulary` must hold distinct strings or whole numbers; got {word!r:.40}"
-                f"{' twice' if isinstance(word, str | Integral) else ''}."
-            )
-        seen.add(word)
-    return [_plain(word) for word in words]
-
-
-def _plain(word: Any) -> Word:
-    return str(word) if isinstance(word, str) else int(word)
+    return read_vocabulary(vocabulary)
 
 
 def _check_size(n_tokens: float) -> None:
     if n_tokens > MAX_TOKENS:
         raise ValueError(f"`documents` has {n_tokens:,.0f} tokens; the limit is {MAX_TOKENS:,}.")
+    check_memory(BYTES_PER_TOKEN * n_tokens, "Reading `documents`", ADVICE)

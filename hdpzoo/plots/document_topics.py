@@ -9,7 +9,6 @@ import xarray as xr
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 
-from hdpzoo.models.topics.results import document_topics
 from hdpzoo.models.topics.states import TopicFit
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.plots.topics import choose_topics
@@ -64,12 +63,12 @@ def plot_document_topics(
     fit = TopicFit(idata, name, "plot_document_topics")
     state = fit.state()
     chosen = choose_topics(topics, state.sizes[:-1], 9)
-    table = document_topics(idata, documents, n=max(chosen) + 1, name=name, random_seed=random_seed)
+    table = fit.proportions(state, documents, pd.Index(chosen), np.random.default_rng(random_seed))
     words = state.top_words(3)
     titles = [plain(f"{k}: {' '.join(map(str, fit.vocabulary[words[k]]))}") for k in chosen]
     if covariate is None:
         canvas = Canvas(["all"], plot_collection, backend, visuals, pc_kwargs, size=(1.7, 0.8))
-        _stack(canvas, table[chosen], titles)
+        _stack(canvas, table, titles)
         return canvas.collection
     values = _read_covariate(covariate, table.index)
     canvas = Canvas(
@@ -97,7 +96,7 @@ def _stack(canvas: Canvas, table: pd.DataFrame, titles: list[str]) -> None:
         style = {"baseline": below, "fill": True, "color": shade, "label": title, "linewidth": 0}
         canvas.draw("bars", axes.stairs, below + share, edges - 0.5, **style)
         below = below + share
-    ticks = np.arange(0, len(table), -(-len(table) // MAX_LABELS))
+    ticks = _some_of(len(table))
     labels = [plain(label) for label in table.index[ticks]]
     axes.set_xticks(ticks, labels, rotation=90, fontsize="small")
     axes.set(xlim=(-0.5, len(table) - 0.5), ylim=(0, 1), ylabel="Share of the document")
@@ -123,8 +122,14 @@ def _against(canvas: Canvas, axes: Axes, values: pd.Series, shares: pd.Series, s
         places = np.arange(len(labels))
         ends = places - 0.35, places + 0.35
         canvas.draw("mean", axes.hlines, shares.groupby(codes).mean(), *ends, color="0.2")
-        axes.set_xticks(places, [plain(label) for label in labels], rotation=45, ha="right")
+        ticks = _some_of(len(labels))
+        axes.set_xticks(ticks, [plain(label) for label in labels[ticks]], rotation=45, ha="right")
     axes.set_ylim(bottom=0)
+
+
+def _some_of(n: int) -> np.ndarray:
+    """The positions of as many of `n` labels as an axis has room for."""
+    return np.arange(0, n, -(-n // MAX_LABELS))
 
 
 def _read_covariate(covariate: Any, index: pd.Index) -> pd.Series:

@@ -8,7 +8,7 @@ import xarray as xr
 from arviz_plots import PlotCollection
 
 from hdpzoo.data.arguments import whole_number
-from hdpzoo.models.topics.results import topic_reliability
+from hdpzoo.models.topics.quality import recurrences
 from hdpzoo.models.topics.states import TopicFit
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 
@@ -52,7 +52,7 @@ def plot_topics(
     state = fit.state()
     chosen = choose_topics(topics, state.sizes[:-1], 12)
     ranked = state.top_words(whole_number("n", n))
-    table = topic_reliability(idata, name=name)
+    recurrence = recurrences(fit, state.counts[chosen])["recurrence"]
     size = (0.42, 0.14 + 0.034 * ranked.shape[1])
     canvas = Canvas(chosen, plot_collection, backend, visuals, pc_kwargs, columns=4, size=size)
     for i, (axes, topic) in enumerate(zip(canvas.axes, chosen, strict=True)):
@@ -65,8 +65,8 @@ def plot_topics(
         axes.tick_params(axis="y", length=0)
         axes.tick_params(axis="x", labelsize="small")
         axes.locator_params(axis="x", nbins=3)
-        share, recurrence = table.loc[topic, ["share", "recurrence"]]
-        recurs = "" if np.isnan(recurrence) else f", recurs {recurrence:.0%}"
+        share = state.sizes[topic] / state.labels.size
+        recurs = "" if np.isnan(recurrence[i]) else f", recurs {recurrence[i]:.0%}"
         title = f"Topic {topic}{recurs}\n{100 * share:.3g}% of tokens"
         axes.set_title(title, loc="left", fontsize="small")
     canvas.axes[0].figure.supxlabel("Probability of the word", fontsize="medium")
@@ -80,6 +80,6 @@ def choose_topics(topics: int | Sequence[int] | None, sizes: np.ndarray, most: i
     if np.ndim(topics) == 0:
         return list(range(min(whole_number("topics", topics), sizes.size)))
     chosen = [whole_number("topics", topic, 0) for topic in np.asarray(topics).tolist()]
-    if not chosen or max(chosen) >= sizes.size:
-        raise ValueError(f"`topics` must list numbers from 0 to {sizes.size - 1}; got {chosen}.")
+    if not chosen or max(chosen) >= sizes.size or len(set(chosen)) < len(chosen):
+        raise ValueError(f"`topics` must list distinct numbers below {sizes.size}; got {chosen}.")
     return chosen

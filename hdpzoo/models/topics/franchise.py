@@ -1,150 +1,163 @@
-"""The state of the topic sampler: each token's topic, and the sparse counts that follow from it.
-
-Indices are unsigned, which spares compiled code a test for negative ones at every look-up.
-"""
+"""The state of the topic sampler: each token's topic, and the sparse counts that follow from it."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.jit import inlined, kernel
-from hdpzoo.models.topics.layout import Tokens
+from hdpzoo.kernels.jit import kernel
+from hdpzoo.models.topics.layout import Tokens, document_of
+from hdpzoo.models.topics.lists import (
+    MAX_TOPICS,
+    Lists,
+    Rows,
+    counted_lists,
+    document_rows,
+    find,
+    transfer,
+    transposed,
+    unsigned,
+)
 
-MAX_TOPICS = 32_000
-# Lists are read this many entries at a time, so each is followed by blanks: no topic, no count.
-STRIDE = 4
-BLANK = MAX_TOPICS + 1
-# Positions in `Franchise.scalars`.
+# Positions in `Slots.scalars`.
 CONCENTRATION, GROUP_CONCENTRATION, SMOOTHING, UNUSED_MASS = range(4)
 
-# Casts in compiled code, whose results are plain integers to a type checker.
-as_topic: Callable[[Any], int] = cast(Any, np.uint16)
-unsigned: Callable[[Any], int] = cast(Any, np.uint32)
-signed: Callable[[Any], int] = cast(Any, np.int64)
 
+class Slots(NamedTuple):
+    """Topics live in slots. A slot is free if its mass is zero, and the last always is.
 
-class Franchise(NamedTuple):
-    """Topics live in slots. A slot is free if its mass is zero."""
+    A topic gives a word the probability scale·(n_wk + η) / (size + width·η). The scale is one and
+    the width is the vocabulary's, except to a thread that has only a block of the words.
+    """
 
-    words: np.ndarray  # of each token, in rising order within a document
-    starts: np.ndarray  # each document's first token, then the number of tokens
-    labels: np.ndarray  # each token's topic
-    # Word w's topics, and its counts in them, are at spans[w, 0]:spans[w, 1] in the next two.
-    spans: np.ndarray
-    listed_topics: np.ndarray
-    listed_counts: np.ndarray
-    sizes: np.ndarray  # the tokens in each slot
-    masses: np.ndarray  # each slot's top-level weight
+    sizes: np.ndarray  # in tokens
+    masses: np.ndarray  # the top-level weights
+    scales: np.ndarray
+    widths: np.ndarray  # in words
     n_slots: np.ndarray  # one number: the slots from here on are all free
     scalars: np.ndarray
 
 
-def seated_franchise(
-    tokens: Tokens, labels: np.ndarray, weights: np.ndarray, hyperparameters: Sequence[float]
-) -> Franchise:
-    """The franchise with these labels, and these weights of topics and then of the unused mass."""
-    # A topic that empties keeps its slot until the weights are next drawn.
-    capacity = min(4 * labels.size + 64, MAX_TOPICS + 2)
-    room = np.minimum(np.bincount(tokens.words, minlength=tokens.n_words), capacity)
-    room += -room % STRIDE
-    first = np.cumsum(room) - room
-    franchise = Franchise(
-        words=tokens.words,
-        starts=tokens.starts.astype(np.uint32),
-        labels=labels.astype(np.uint16),
-        spans=np.column_stack([first, first]).astype(np.uint32),
-        listed_topics=np.full(room.sum() + 1, BLANK, np.uint16),
-        listed_counts=np.zeros(room.sum() + 1, np.int32),
-        sizes=np.zeros(capacity, np.int64),
-        masses=np.pad(weights[:-1].astype(float), (0, capacity + 1 - weights.size)),
+class Franchise(NamedTuple):
+    """The documents and the words are each cut into as many blocks as there are threads."""
+
+    words: np.ndarray  # of each token; a word's repeats in a document are together
+    documents: np.ndarray
+    labels: np.ndarray
+    by_document: Rows
+    by_word: Rows
+    document_lists: Lists
+    word_lists: Lists
+    document_edges: np.ndarray  # each block's first document, then the number of documents
+    word_edges: np.ndarray
+    slots: Slots
+
+
+def filled_slots(
+    labels: np.ndarray,
+    weights: np.ndarray,
+    hyperparameters: np.ndarray,
+    n_words: int,
+    capacity: int,
+) -> Slots:
+    """The slots of these labels, and of these weights of topics and then of the unused mass."""
+    masses = np.zeros(capacity)
+    masses[: weights.size - 1] = weights[:-1]
+    return Slots(
+        sizes=np.bincount(labels, minlength=capacity),
+        masses=masses,
+        scales=np.ones(capacity),
+        widths=np.full(capacity, float(n_words)),
         n_slots=np.array([weights.size - 1]),
         scalars=np.array([*hyperparameters, weights[-1]], dtype=float),
     )
-    _count_labels(franchise)
-    return franchise
 
 
-@inlined
-def find(franchise: Franchise, word: int, topic: int) -> int:
-    """Where `topic` is in the word's list, or the end of the list."""
-    position = franchise.spans[word, 1]
-    for listed in range(franchise.spans[word, 0], position):
-        if franchise.listed_topics[listed] == topic:
-            return listed
-    return position
+def seated_franchise(
+    tokens: Tokens,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    hyperparameters: np.ndarray,
+    n_blocks: int,
+) -> Franchise:
+    """The franchise with these labels. With several blocks, it has its own numbers for words."""
+    words, word_edges = tokens.words, np.array([0, tokens.n_words])
+    if n_blocks > 1:
+        frequencies = np.bincount(words, minlength=tokens.n_words)
+        # Dealt out like cards, so that each block has frequent words and rare ones.
+        ranked = np.argsort(-frequencies, kind="stable")
+        dealt = np.concatenate([ranked[block::n_blocks] for block in range(n_blocks)])
+        words = np.argsort(dealt).astype(np.uint32)[words]
+        word_edges = _even_edges(frequencies[dealt], n_blocks)
+    document_edges = _even_edges(np.diff(tokens.starts), n_blocks)
+    by_document = document_rows(words, tokens.starts)
+    by_word = transposed(by_document, tokens.n_words, document_edges)
+    if n_blocks > 1:
+        by_document = transposed(by_word, document_edges[-1], word_edges)
+    labels = labels.astype(np.uint16)
+    # A topic that empties keeps its slot until the weights are next drawn.
+    capacity = min(4 * labels.size + 64, MAX_TOPICS + 2)
+    return Franchise(
+        words,
+        document_of(tokens.starts),
+        labels,
+        by_document,
+        by_word,
+        counted_lists(by_document, labels, capacity),
+        counted_lists(by_word, labels, capacity),
+        document_edges,
+        word_edges,
+        filled_slots(labels, weights, hyperparameters, tokens.n_words, capacity),
+    )
 
 
-@inlined
-def count_at(franchise: Franchise, word: int, position: int) -> int:
-    """The count at a position that `find` returned."""
-    return franchise.listed_counts[position] if position < franchise.spans[word, 1] else 0
-
-
-@inlined
-def transfer(
-    franchise: Franchise, word: int, source: int, target: int, topic: int, count: int
-) -> None:
-    """Move `count` tokens between positions in the word's list. `topic` is that of `target`."""
-    topics, counts = franchise.listed_topics, franchise.listed_counts
-    end = franchise.spans[word, 1]
-    franchise.sizes[topics[source]] -= count
-    franchise.sizes[topic] += count
-    counts[source] -= count
-    if target < end:
-        counts[target] += count
-        if counts[source] == 0:
-            last = unsigned(end - 1)
-            topics[source], counts[source] = topics[last], counts[last]
-            topics[last], counts[last] = BLANK, 0
-            franchise.spans[word, 1] = last
-    elif counts[source] == 0:
-        topics[source], counts[source] = topic, count
-    else:
-        topics[end], counts[end] = topic, count
-        franchise.spans[word, 1] = end + 1
+def _even_edges(lengths: np.ndarray, n_blocks: int) -> np.ndarray:
+    """The edges of blocks of consecutive rows that hold about as many tokens each."""
+    ends = lengths.cumsum()
+    edges = np.searchsorted(ends - lengths / 2, ends[-1] / n_blocks * np.arange(n_blocks + 1))
+    edges[-1] = lengths.size
+    return edges
 
 
 @kernel
 def relabel(franchise: Franchise, token: int, topic: int) -> None:
     """Move one token to another topic."""
-    word = franchise.words[token]
-    source = find(franchise, word, franchise.labels[token])
-    transfer(franchise, word, source, find(franchise, word, topic), topic, 1)
+    old = franchise.labels[token]
+    for lists, row in (
+        (franchise.word_lists, franchise.words[token]),
+        (franchise.document_lists, franchise.documents[token]),
+    ):
+        transfer(lists, row, find(lists, row, old), find(lists, row, topic), topic, 1)
+    franchise.slots.sizes[old] -= 1
+    franchise.slots.sizes[unsigned(topic)] += 1
     franchise.labels[token] = topic
 
 
 @kernel
-def _count_labels(franchise: Franchise) -> None:
-    for token in range(franchise.words.size):
-        word, topic = franchise.words[token], franchise.labels[token]
-        position = find(franchise, word, topic)
-        if position == franchise.spans[word, 1]:
-            franchise.listed_topics[position] = topic
-            franchise.spans[word, 1] += 1
-        franchise.listed_counts[position] += 1
-        franchise.sizes[topic] += 1
+def rename(labels: np.ndarray, names: np.ndarray, renamed: np.ndarray) -> None:
+    """Set renamed[i] = names[labels[i]], without the 64-bit copy of `labels` that NumPy makes."""
+    for token in range(labels.size):
+        renamed[token] = names[labels[token]]
 
 
 @kernel
-def open_slot(franchise: Franchise, mass: float) -> int:
+def open_slot(slots: Slots, mass: float) -> int:
     """Give `mass` to the first free slot, and return it."""
     slot = 0
-    while slot < franchise.n_slots[0] and franchise.masses[slot] > 0.0:
+    while slot < slots.n_slots[0] and slots.masses[slot] > 0.0:
         slot += 1
-    if slot >= franchise.masses.size - 2:
+    if slot >= slots.masses.size - 2:
         raise OverflowError("More than 32,000 topics. Lower `concentration`, or raise `smoothing`.")
-    franchise.n_slots[0] = max(franchise.n_slots[0], slot + 1)
-    franchise.masses[slot] = max(mass, 1e-300)
+    slots.n_slots[0] = max(slots.n_slots[0], slot + 1)
+    slots.masses[slot] = max(mass, 1e-300)
     return slot
 
 
 @kernel
-def break_off_topic(franchise: Franchise, rng: Generator) -> int:
+def break_off_topic(slots: Slots, rng: Generator) -> int:
     """Give a Beta(1, γ) share of the unused mass to an empty topic, and return its slot."""
-    log_kept = -rng.standard_exponential() / franchise.scalars[CONCENTRATION]
-    unused = franchise.scalars[UNUSED_MASS]
-    franchise.scalars[UNUSED_MASS] = unused * math.exp(log_kept)
-    return open_slot(franchise, -unused * math.expm1(log_kept))
+    log_kept = -rng.standard_exponential() / slots.scalars[CONCENTRATION]
+    unused = slots.scalars[UNUSED_MASS]
+    slots.scalars[UNUSED_MASS] = unused * math.exp(log_kept)
+    return open_slot(slots, -unused * math.expm1(log_kept))

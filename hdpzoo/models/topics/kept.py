@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdpzoo.data.stripes import Striper, capacity_for
-from hdpzoo.models.topics.franchise import MAX_TOPICS
+from hdpzoo.models.topics.lists import MAX_TOPICS
 from hdpzoo.stats.snapshots import Snapshot
 
 N_STATES = 6  # the fewest that a chain keeps, and the most that results use

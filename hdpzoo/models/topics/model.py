@@ -1,5 +1,6 @@
 """The HDP topic model, as a PyMC model."""
 
+import traceback
 from functools import partial
 from typing import Any
 
@@ -16,8 +17,8 @@ from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.distributions import stick_breaking
 from hdpzoo.graph.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.recording import record_only
-from hdpzoo.models.topics.franchise import MAX_TOPICS
 from hdpzoo.models.topics.layout import document_of, encode_index, unfold
+from hdpzoo.models.topics.lists import MAX_TOPICS
 from hdpzoo.models.topics.sampler import TopicSampler, run_pilot
 
 LEAST_SMOOTHING = 0.01
@@ -141,6 +142,7 @@ def _seating_logp(
     lengths: TensorVariable,
 ) -> TensorVariable:
     """Σ_d [Σ_k log (α·β_k)^(n_dk) − log α^(n_d)], in rising powers."""
+    _refuse_logp_of_draws()
     cells = numpy_call(_count_by_document, value, lengths, dtype="int64", ndim=2)
     log_shares = pt.log(concentration) + log_weights[pt.clip(cells[0], 0, log_weights.size - 1)]
     # The first factor of each power is taken in logs, because a weight can underflow.
@@ -153,9 +155,21 @@ def _words_logp(
     n_words: int, value: TensorVariable, seats: TensorVariable, smoothing: TensorVariable
 ) -> TensorVariable:
     """Σ_k [Σ_w log η^(n_wk) − log (V·η)^(n_k)], in rising powers."""
+    _refuse_logp_of_draws()
     cells = numpy_call(_count_pairs, seats, value, dtype="int64", ndim=2)
     sizes = numpy_call(_count_pairs, seats, pt.zeros_like(seats), dtype="int64", ndim=2)
     return _log_rising(smoothing, cells[1]) - _log_rising(n_words * smoothing, sizes[1])
+
+
+def _refuse_logp_of_draws() -> None:
+    """Building the graph is our only part in that call before PyMC fails to find `sticks`."""
+    if any(
+        frame.f_code.co_name == "compute_log_density" for frame, _ in traceback.walk_stack(None)
+    ):
+        raise ValueError(
+            "pm.compute_log_likelihood and compute_log_prior need the seating at every draw, and "
+            "the trace keeps only a few, because they are large. Compare models with hz.perplexity."
+        )
 
 
 def _count_pairs(labels: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -22,18 +22,13 @@ from hdpzoo.models.topics.franchise import (
     Franchise,
     open_slot,
     relabel,
-    signed,
-    unsigned,
 )
-from hdpzoo.models.topics.layout import document_of
+from hdpzoo.models.topics.lists import as_topic, signed, unsigned
 
 
 class Halves(NamedTuple):
     """Room for one proposal. The counts are zero between proposals."""
 
-    by_word: np.ndarray  # the tokens in order of their words
-    word_starts: np.ndarray
-    documents: np.ndarray  # of each token
     members: np.ndarray  # the tokens of the topics concerned
     sides: np.ndarray  # of each member
     word_counts: np.ndarray  # (word, side)
@@ -41,15 +36,11 @@ class Halves(NamedTuple):
 
 
 def empty_halves(franchise: Franchise) -> Halves:
-    words, n_words = franchise.words, len(franchise.spans)
     return Halves(
-        by_word=np.argsort(words, kind="stable").astype(np.uint32),
-        word_starts=np.r_[0, np.cumsum(np.bincount(words, minlength=n_words))],
-        documents=document_of(franchise.starts),
-        members=np.zeros(words.size, np.uint32),
-        sides=np.zeros(words.size, np.uint8),
-        word_counts=np.zeros((n_words, 2), np.int32),
-        document_counts=np.zeros((franchise.starts.size - 1, 2), np.int32),
+        members=np.zeros(franchise.words.size + 1, np.uint32),
+        sides=np.zeros(franchise.words.size, np.uint8),
+        word_counts=np.zeros((franchise.word_edges[-1], 2), np.int32),
+        document_counts=np.zeros((franchise.document_edges[-1], 2), np.int32),
     )
 
 
@@ -63,20 +54,25 @@ def split_and_merge(franchise: Franchise, halves: Halves, tries: int, rng: Gener
 @kernel
 def _split_or_merge(franchise: Franchise, halves: Halves, rng: Generator) -> None:
     """Pick two related tokens. Offer to split their topic between them, or to merge their two."""
-    labels, masses = franchise.labels, franchise.masses
+    labels, masses = franchise.labels, franchise.slots.masses
     first = draw_below(labels.size, rng)
-    second = _draw_related(franchise, halves, first, rng)
+    second = _draw_related(franchise, first, rng)
     if first == second:
         return
     left, right = labels[first], labels[second]
     members = halves.members
     members[0], members[1] = first, second
     n = 2
-    for token in range(unsigned(labels.size)):
-        concerned = (labels[token] == left) | (labels[token] == right)
-        if concerned and token != first and token != second:
-            members[n] = token
-            n += 1
+    cuts, lists = franchise.by_document.cuts, franchise.document_lists
+    for document in range(len(lists.spans)):
+        present = False
+        for position in range(lists.spans[document, 0], lists.spans[document, 1]):
+            present |= (lists.topics[position] == left) | (lists.topics[position] == right)
+        if present:
+            for token in range(cuts[0, document], cuts[-1, document]):
+                concerned = (labels[token] == left) | (labels[token] == right)
+                members[unsigned(n)] = token
+                n += concerned & (token != first) & (token != second)
     shuffle(members[2:n], rng)
 
     splitting = left == right
@@ -88,26 +84,25 @@ def _split_or_merge(franchise: Franchise, halves: Halves, rng: Generator) -> Non
     if not -rng.standard_exponential() < (log_odds if splitting else -log_odds):
         return
     if splitting:
-        target = open_slot(franchise, mass * (1.0 - share))
+        target = as_topic(open_slot(franchise.slots, mass * (1.0 - share)))
         masses[left] = mass * share
     else:
         target = left
         masses[left], masses[right] = mass, 0.0
     for i in range(n):
         if halves.sides[i]:
-            relabel(franchise, members[i], target)
+            relabel(franchise, signed(members[i]), target)
 
 
 @kernel
-def _draw_related(franchise: Franchise, halves: Halves, token: int, rng: Generator) -> int:
+def _draw_related(franchise: Franchise, token: int, rng: Generator) -> int:
     """A token of the same word or of the same document, which does not depend on the labels."""
     if rng.random() < 0.5:
-        word = franchise.words[token]
-        start, stop = halves.word_starts[word], halves.word_starts[word + 1]
-        return signed(halves.by_word[start + draw_below(stop - start, rng)])
-    document = halves.documents[token]
-    start, stop = signed(franchise.starts[document]), signed(franchise.starts[document + 1])
-    return start + draw_below(stop - start, rng)
+        rows, row = franchise.by_word, franchise.words[token]
+    else:
+        rows, row = franchise.by_document, franchise.documents[token]
+    start, stop = signed(rows.cuts[0, row]), signed(rows.cuts[-1, row])
+    return signed(rows.tokens[start + draw_below(stop - start, rng)])
 
 
 @kernel
@@ -119,7 +114,7 @@ def _allocate(
     The first two go to a side each. The others are drawn from their predictive probabilities if
     those two share a topic, and otherwise go where they are.
     """
-    labels, members, scalars = franchise.labels, halves.members, franchise.scalars
+    labels, members, scalars = franchise.labels, halves.members, franchise.slots.scalars
     by_word, by_document = halves.word_counts, halves.document_counts
     smoothing, prior = scalars[SMOOTHING], scalars[GROUP_CONCENTRATION] * mass
     pseudo = len(by_word) * smoothing
@@ -128,7 +123,7 @@ def _allocate(
     log_odds, odds = math.log(scalars[CONCENTRATION] / (share * (1.0 - share))), 1.0
     n_right = 0
     for i in range(n):
-        word, document = franchise.words[members[i]], halves.documents[members[i]]
+        word, document = franchise.words[members[i]], franchise.documents[members[i]]
         w0, w1 = by_word[word, 0], by_word[word, 1]
         d0, d1 = by_document[document, 0], by_document[document, 1]
         to_left = (d0 + prior * share) * (w0 + smoothing) / (i - n_right + pseudo)
@@ -148,7 +143,7 @@ def _allocate(
         by_document[document, np.uint8(side)] += 1
         n_right += side
     for i in range(n):
-        word, document = franchise.words[members[i]], halves.documents[members[i]]
+        word, document = franchise.words[members[i]], franchise.documents[members[i]]
         by_word[word, 0] = by_word[word, 1] = 0
         by_document[document, 0] = by_document[document, 1] = 0
     return log_odds + math.log(odds)

@@ -1,6 +1,6 @@
 """The kept states of a sampled topic model, checked and counted."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,43 +10,65 @@ import xarray as xr
 from numpy.random import Generator
 from scipy import sparse
 
+from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.documents import Corpus, read_documents
-from hdpzoo.models.topics.franchise import Franchise, seated_franchise
+from hdpzoo.data.memory import check_memory, gigabytes
+from hdpzoo.models.topics.franchise import filled_slots
 from hdpzoo.models.topics.inference import (
     BURN_IN_SWEEPS,
     UNSEATED,
+    FixedTopics,
     add_probabilities,
     expect_counts,
 )
 from hdpzoo.models.topics.kept import N_STATES, Kept, read_state
 from hdpzoo.models.topics.layout import Tokens, decode_index, unfold
-from hdpzoo.models.topics.moves import empty_rates
-from hdpzoo.stats.fit import Fit
+from hdpzoo.models.topics.lists import BLANK, Lists, Rows, counted_lists, word_rows
+from hdpzoo.models.topics.rates import empty_rates
+from hdpzoo.stats.fit import MAX_OUTPUT_NUMBERS, Fit
 from hdpzoo.stats.snapshots import Snapshot, read_snapshots
 
 BATCH = 256  # documents per compiled call, so that memory stays small and Ctrl-C is heard
+LONG_LIST = 32  # a word in more topics than this gets a dense row
+MOST_DENSE_CELLS = 2**25
 
 
 class State:
     """One state. Its topics are numbered from the largest; one more stands for all unused ones."""
 
-    def __init__(self, tokens: Tokens, kept: Kept) -> None:
+    def __init__(self, tokens: Tokens, by_word: Rows, kept: Kept) -> None:
         self.tokens, (self.labels, self.weights, self.hyperparameters) = tokens, kept
+        self._by_word = by_word
         self.n_topics = self.weights.size - 1
         _, group_concentration, self.smoothing = self.hyperparameters
         self.prior = group_concentration * np.maximum(self.weights, np.finfo(np.float32).tiny)
-        self.sizes = np.bincount(self.labels, minlength=self.n_topics + 1)
+        weights, n_words = np.append(self.prior / group_concentration, 0.0), tokens.n_words
+        self._slots = filled_slots(
+            self.labels, weights, self.hyperparameters, n_words, weights.size
+        )
+        self.sizes = self._slots.sizes[:-1]
         self.totals = self.sizes + tokens.n_words * self.smoothing
+
+    @cached_property
+    def _lists(self) -> Lists:
+        return counted_lists(self._by_word, self.labels.view(np.uint16), self.n_topics)
 
     @cached_property
     def counts(self) -> sparse.csr_array:
         """The tokens of each word in each topic."""
-        cells = (self.labels.astype(np.int32), self.tokens.words.astype(np.int32))
+        spans, topics, counts = self._lists
+        listed, starts = topics != BLANK, np.r_[0, np.cumsum(np.diff(spans), dtype=np.int64)]
         shape = (self.n_topics + 1, self.tokens.n_words)
-        return sparse.coo_array((np.ones(self.labels.size), cells), shape=shape).tocsr()
+        return sparse.csc_array((counts[listed], topics[listed], starts), shape, float).tocsr()
 
-    def topics(self, n: int | None = None) -> np.ndarray:
+    def largest(self, n: int | None = None) -> pd.Index:
+        """The labels of the `n` largest topics, or of all."""
+        n = self.n_topics if n is None else min(whole_number("n", n), self.n_topics)
+        return pd.RangeIndex(n, name="topic")
+
+    def topics(self, n: int) -> np.ndarray:
         """The mean word probabilities of the first `n` topics."""
+        _check_table(n, self.tokens.n_words)
         dense = self.counts[:n].toarray()
         dense += self.smoothing
         dense /= self.totals[:n, None]
@@ -65,9 +87,15 @@ class State:
         return ranked
 
     @cached_property
-    def _franchise(self) -> Franchise:
-        weights = np.append(self.weights, 0.0)
-        return seated_franchise(self.tokens, self.labels, weights, self.hyperparameters.tolist())
+    def _fixed(self) -> FixedTopics:
+        lengths = np.diff(self._lists.spans).ravel()
+        n_rows = min((lengths > LONG_LIST).sum(), MOST_DENSE_CELLS // self.prior.size)
+        words, rows = np.argsort(lengths)[::-1][:n_rows], np.full(lengths.size, -1, np.int32)
+        rows[words] = np.arange(n_rows)
+        dense = self.counts[:, words].T.toarray(order="C")
+        dense += self.smoothing
+        dense *= self.prior / self.totals
+        return FixedTopics(self._slots, self._lists, rows, dense, dense.sum(axis=1), 1 / self.prior)
 
     def expected_counts(
         self, corpus: Corpus | None, rng: Generator
@@ -79,11 +107,11 @@ class State:
         else:
             words, starts = corpus.words.astype(np.uint32), np.r_[0, np.cumsum(corpus.lengths)]
             labels, burn_in = np.full(words.size, UNSEATED, np.int16), BURN_IN_SWEEPS
-        cache = empty_rates(self._franchise)
+        room = empty_rates(self._slots), np.empty(self.prior.size, np.uint16)
         for first in range(0, starts.size - 1, BATCH):
             bounds = starts[first : first + BATCH + 1]
             counts = np.zeros((bounds.size - 1, self.n_topics + 1))
-            expect_counts(self._franchise, cache, words, labels, bounds, burn_in, counts, rng)
+            expect_counts(self._fixed, *room, words, labels, bounds, burn_in, counts, rng)
             counts *= (np.diff(bounds) / np.maximum(counts.sum(axis=1), 1e-300))[:, None]
             yield slice(first, first + len(counts)), counts
 
@@ -95,23 +123,8 @@ class State:
             counts += self.prior
             rates = counts / counts.sum(axis=1, keepdims=True) / self.totals
             bounds = starts[rows.start : rows.stop + 1]
-            add_probabilities(self._franchise, words, bounds, rates, probabilities)
+            add_probabilities(self._fixed, words, bounds, rates, probabilities)
         return probabilities
-
-
-def completion_perplexity(states: Iterable[State], corpus: Corpus, rng: Generator) -> float:
-    """The perplexity of a random half of each document, given the other half."""
-    ends, n_hidden = np.cumsum(corpus.lengths), corpus.lengths // 2
-    if not n_hidden.any():
-        raise ValueError(
-            "`documents` needs a document with at least two words that the model knows."
-        )
-    words = np.concatenate([rng.permutation(part) for part in np.split(corpus.words, ends[:-1])])
-    hides = np.arange(words.size) >= np.repeat(ends - n_hidden, corpus.lengths)
-    seen = corpus._replace(words=words[~hides], lengths=corpus.lengths - n_hidden)
-    hidden = corpus._replace(words=words[hides], lengths=n_hidden)
-    probabilities = np.mean([state.complete(seen, hidden, rng) for state in states], axis=0)
-    return float(np.exp(-np.log(probabilities).mean()))
 
 
 class TopicFit:
@@ -124,13 +137,15 @@ class TopicFit:
         self.vocabulary = pd.Index(fit.spec["vocabulary"], name="word")
         stored = fit.constant("words"), fit.constant("document_lengths")
         self.tokens = unfold(*stored, len(self.vocabulary))
+        self._by_word = word_rows(self.tokens)
         self.snapshots = read_snapshots(fit, N_STATES)
         first_chain = self.snapshots[0].chain
         self.reference = [kept for kept in self.snapshots if kept.chain == first_chain][-1]
 
     def state(self, snapshot: Snapshot | None = None) -> State:
         """A kept state; by default the last of the first chain, whose topics the results show."""
-        return State(self.tokens, read_state(snapshot or self.reference, self.tokens.words.size))
+        kept = read_state(snapshot or self.reference, self.tokens.words.size)
+        return State(self.tokens, self._by_word, kept)
 
     @property
     def index(self) -> pd.Index:
@@ -140,6 +155,19 @@ class TopicFit:
     def read(self, documents: Any) -> Corpus:
         """New documents, read as the training documents were."""
         return read_documents(documents, self.spec["vocabulary"], self.spec["source"])
+
+    def proportions(
+        self, state: State, documents: Any, topics: pd.Index, rng: Generator
+    ) -> pd.DataFrame:
+        """The shares of these topics in new documents, or with None in the training set."""
+        corpus = None if documents is None else self.read(documents)
+        index, columns = self.index if corpus is None else corpus.labels, topics.to_numpy()
+        _check_table(len(topics), len(index))
+        table = np.empty((len(index), len(topics)))
+        for rows, counts in state.expected_counts(corpus, rng):
+            totals = counts[:, :-1].sum(axis=1, keepdims=True) + state.prior[:-1].sum()
+            table[rows] = (counts.take(columns, axis=1) + state.prior[columns]) / totals
+        return pd.DataFrame(table, index, topics, copy=False)
 
 
 class TopicStates(Sequence[tuple[np.ndarray, np.ndarray]]):
@@ -155,7 +183,16 @@ class TopicStates(Sequence[tuple[np.ndarray, np.ndarray]]):
         if isinstance(index, slice):
             return TopicStates(self._fit, self._snapshots[index])
         state = self._fit.state(self._snapshots[index])
-        return state.topics(), state.prior
+        return state.topics(state.prior.size), state.prior
 
     def __repr__(self) -> str:
         return f"<{len(self)} (topics, prior) pairs>"
+
+
+def _check_table(n_topics: int, width: int) -> None:
+    what, size = f"A table of {n_topics:,} topics", 8 * n_topics * width
+    advice = "Ask `topics` or `document_topics` for the largest topics only, with"
+    if n_topics * width > MAX_OUTPUT_NUMBERS:
+        most = MAX_OUTPUT_NUMBERS // width
+        raise ValueError(f"{what} would take {gigabytes(size)}. {advice} n={most} or less.")
+    check_memory(size, what, f"{advice} `n`.")

@@ -12,12 +12,11 @@ from hdpzoo.models.topics.franchise import (
     GROUP_CONCENTRATION,
     SMOOTHING,
     Franchise,
-    count_at,
-    find,
+    Slots,
     relabel,
-    signed,
 )
-from hdpzoo.models.topics.moves import Rates, propose, rate_of, refresh, reset_rates
+from hdpzoo.models.topics.lists import Lists, count_at, signed
+from hdpzoo.models.topics.rates import Rates, propose, rate_of, refresh, reset_rates
 
 
 class Seats(NamedTuple):
@@ -28,11 +27,15 @@ class Seats(NamedTuple):
     latest: np.ndarray  # the last token at each table, or −1 for a token that opened none
     earlier: np.ndarray  # the token before each one at its table, or −1
     members: np.ndarray  # the tokens of one table
+    # A table is dropped after its first few tokens, if their log odds are hopeless.
+    first_few: int = 4
+    hopeless: float = 9.0
 
 
 def empty_seats(franchise: Franchise) -> Seats:
-    longest = np.diff(franchise.starts).max()
-    return Seats(np.zeros(franchise.masses.size, np.int64), *np.zeros((4, longest), np.int64))
+    cuts = franchise.by_document.cuts
+    room = np.zeros((4, (cuts[-1] - cuts[0]).max()), np.int64)
+    return Seats(np.zeros(franchise.slots.masses.size, np.int64), *room)
 
 
 @kernel
@@ -40,37 +43,34 @@ def move_tables(
     franchise: Franchise, cache: Rates, seats: Seats, effort: float, rng: Generator
 ) -> None:
     """Seat a share `effort` of the documents, and offer each table of several another topic."""
-    reset_rates(franchise, cache)
-    for document in range(franchise.starts.size - 1):
+    cuts, own = franchise.by_document.cuts, franchise.document_lists
+    reset_rates(franchise.slots, cache)
+    for document in range(len(own.spans)):
         if rng.random() >= effort:
             continue
-        start, stop = signed(franchise.starts[document]), signed(franchise.starts[document + 1])
-        _seat(franchise, franchise.labels[start:stop], cache.local, seats, rng)
+        start, stop = signed(cuts[0, document]), signed(cuts[-1, document])
+        filled = 0
+        for position in range(own.spans[document, 0], own.spans[document, 1]):
+            seats.offsets[own.topics[position]] = filled
+            filled += own.counts[position]
+        _seat(franchise.slots, franchise.labels[start:stop], cache.local, seats, rng)
         for table in range(stop - start):
             size, member = 0, seats.latest[table]
             while member >= 0:
                 seats.members[size] = start + member
                 size, member = size + 1, seats.earlier[member]
             if size > 1:
-                _move_table(franchise, cache, seats.members[:size], rng)
+                _move_table(franchise, cache, seats, size, rng)
 
 
 @kernel
 def _seat(
-    franchise: Franchise, labels: np.ndarray, local: np.ndarray, seats: Seats, rng: Generator
+    slots: Slots, labels: np.ndarray, local: np.ndarray, seats: Seats, rng: Generator
 ) -> None:
     """Seat a document's tokens of topic k by a Chinese restaurant process with α·β_k."""
-    for topic in labels:
-        local[topic] += 1
-    filled = 0
-    for topic in labels:
-        if local[topic]:
-            seats.offsets[topic] = filled
-            filled += local[topic]
-            local[topic] = 0
     for token, topic in enumerate(labels):
         seated, offset = local[topic], seats.offsets[topic]
-        opening = franchise.scalars[GROUP_CONCENTRATION] * franchise.masses[topic]
+        opening = slots.scalars[GROUP_CONCENTRATION] * slots.masses[topic]
         dart = rng.random() * (seated + opening)
         table = seats.by_topic[offset + int(dart)] if dart < seated else token
         seats.by_topic[offset + seated] = table
@@ -82,38 +82,60 @@ def _seat(
 
 
 @kernel
-def _move_table(franchise: Franchise, cache: Rates, tokens: np.ndarray, rng: Generator) -> None:
+def _move_table(
+    franchise: Franchise, cache: Rates, seats: Seats, size: int, rng: Generator
+) -> None:
     """A Metropolis-Hastings update of a table's topic, whose conditional is β_k·p(words | k).
 
-    The proposal is that conditional for one of the table's tokens, chosen at random.
+    The proposal is that conditional for one of the table's tokens, chosen at random. Acceptance is
+    delayed (Banterle et al. 2019): the ratio r is tested as s and then r / s, where s is the ratio
+    for the first few tokens, with its log shrunk by `hopeless`. Reversing the move inverts both.
     """
-    words, sizes, size = franchise.words, franchise.sizes, tokens.size
-    smoothing = franchise.scalars[SMOOTHING]
-    pseudo = len(franchise.spans) * smoothing
+    words, lists, slots = franchise.words, franchise.word_lists, franchise.slots
+    tokens = seats.members[:size]
+    sizes, smoothing = slots.sizes, slots.scalars[SMOOTHING]
+    pseudo = len(lists.spans) * smoothing
     old, lead = franchise.labels[tokens[0]], words[tokens[draw_below(size, rng)]]
     own = 0
     for token in tokens:
         own += words[token] == lead
-    rate = rate_of(franchise, old, 0, sizes[old] - size)
-    new, source, target = propose(franchise, cache, lead, old, own, rate, rng)
+    rate = rate_of(slots, cache.by_word, old, 0, sizes[old] - size)
+    new, source, target = propose(slots, cache, lists, lead, old, own, rate, rng)
     if new == old:
         return
-    ratio = (franchise.listed_counts[source] - own + smoothing) / (sizes[old] - size + pseudo)
-    ratio /= (count_at(franchise, lead, target) + smoothing) / (sizes[new] + pseudo)
-    log_scale, previous, there, here = 0.0, -1, 0.0, 0.0
+    ratio = (lists.counts[source] - own + smoothing) / (sizes[old] - size + pseudo)
+    ratio /= (count_at(lists, lead, target) + smoothing) / (sizes[new] + pseudo)
+    log_scale, previous, there, here, first_few = 0.0, -1, 0, 0, seats.first_few + size // 16
     for i in range(size):
         word = words[tokens[i]]
         if word != previous:
+            if i >= first_few:
+                first_few, log_odds = size, log_scale + math.log(ratio)
+                screen = min(max(0.0, log_odds - seats.hopeless), log_odds + seats.hopeless)
+                if screen < -rng.standard_exponential():
+                    return
+                log_scale -= screen
             previous = signed(word)
-            there = count_at(franchise, word, find(franchise, word, new)) + smoothing
-            here = franchise.listed_counts[find(franchise, word, old)] + smoothing
-        here -= 1.0
-        ratio *= there * (sizes[old] - 1 - i + pseudo) / (here * (sizes[new] + i + pseudo))
-        there += 1.0
+            here, there = _count_both(lists, word, old, new)
+        here -= 1
+        gained = (there + smoothing) * (sizes[old] - size + i + pseudo)
+        ratio *= gained / ((here + smoothing) * (sizes[new] + i + pseudo))
+        there += 1
         if not 1e-100 < ratio < 1e100:
             log_scale, ratio = log_scale + math.log(ratio), 1.0
     if rng.random() < ratio * math.exp(log_scale):
         for token in tokens:
             relabel(franchise, token, new)
-        refresh(franchise, cache, old)
-        refresh(franchise, cache, new)
+        refresh(slots, cache, old)
+        refresh(slots, cache, new)
+
+
+@kernel
+def _count_both(lists: Lists, word: int, first: int, second: int) -> tuple[int, int]:
+    """The word's counts in two topics, by a loop with no branch to guess."""
+    in_first, in_second = np.int32(0), np.int32(0)
+    for position in range(lists.spans[word, 0], lists.spans[word, 1]):
+        topic, count = lists.topics[position], lists.counts[position]
+        in_first = np.int32(in_first + count * (topic == first))
+        in_second = np.int32(in_second + count * (topic == second))
+    return signed(in_first), signed(in_second)

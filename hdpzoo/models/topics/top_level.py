@@ -1,6 +1,7 @@
 """Updates of the top-level weights and of the hyperparameters."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,16 @@ from hdpzoo.kernels.hyperparameters import (
     update_group_concentration,
 )
 from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.team import Team
 from hdpzoo.models.topics.franchise import (
     CONCENTRATION,
     GROUP_CONCENTRATION,
     SMOOTHING,
     UNUSED_MASS,
     Franchise,
+    Slots,
 )
+from hdpzoo.models.topics.lists import Lists
 
 
 class Priors(NamedTuple):
@@ -34,40 +38,88 @@ class Tally(NamedTuple):
     """What the hyperparameters and the weights depend on, and room to count it."""
 
     lengths: np.ndarray  # of the documents, sorted
-    local: np.ndarray  # a document's tokens in each topic; zero between documents
-    tables: np.ndarray  # of each topic
+    tables: np.ndarray  # of each topic, in each block of documents
     histogram: np.ndarray  # how many (word, topic) pairs have each count; zero between uses
     counts: np.ndarray  # the distinct counts
     repeats: np.ndarray  # and how many pairs have each
 
 
 def empty_tally(franchise: Franchise) -> Tally:
-    n_slots, n_distinct = franchise.masses.size, math.isqrt(2 * franchise.words.size) + 1
+    documents, words = franchise.by_document.cuts, franchise.by_word.cuts
+    n_distinct = math.isqrt(2 * franchise.words.size) + 1
     return Tally(
-        lengths=np.sort(np.diff(franchise.starts)).astype(np.int64),
-        local=np.zeros(n_slots, np.int32),
-        tables=np.zeros(n_slots, np.int64),
-        histogram=np.zeros(np.bincount(franchise.words).max() + 1, np.int64),
+        lengths=np.sort(documents[-1] - documents[0]).astype(np.int64),
+        tables=np.zeros((len(documents) - 1, franchise.slots.masses.size), np.int64),
+        histogram=np.zeros((words[-1] - words[0]).max() + 1, np.int64),
         counts=np.zeros(n_distinct, np.int64),
         repeats=np.zeros(n_distinct, np.int64),
     )
 
 
-@kernel
-def update_top_level(franchise: Franchise, tally: Tally, priors: Priors, rng: Generator) -> float:
-    """Draw the table counts, then the hyperparameters, then β ~ Dirichlet(m_1, ..., m_K, γ).
+def update_top_level(
+    franchise: Franchise, tally: Tally, priors: Priors, team: Team, rng: Generator
+) -> float:
+    """Draw the table counts, then the hyperparameters and the weights.
 
     Returns log p(words, labels | β, α, η), with β and α as they were.
     """
-    scalars, masses = franchise.scalars, franchise.masses
-    logp = _count_tables(franchise, tally, rng)
+    slots, lists, edges = franchise.slots, franchise.document_lists, franchise.document_edges
+    blocks = [lists._replace(spans=lists.spans[first:end]) for first, end in pairwise(edges)]
+    seated = sum(team.map(_count_tables, blocks, [slots] * team.size, tally.tables, team.rngs))
+    seated += _update_weights(slots, tally, priors, rng)
+    return seated + _update_smoothing(franchise.word_lists, slots, tally, priors.smoothing, rng)
+
+
+@kernel
+def _count_tables(lists: Lists, slots: Slots, tables: np.ndarray, rng: Generator) -> float:
+    """Draw each topic's number of tables, and return Σ_dk log (α·β_k)^(n_dk), in rising powers.
+
+    After i others, a customer joins a table with probability i / (i + α·β_k). One uniform draw
+    serves until the product of those probabilities falls below it.
+    """
+    tables[: slots.n_slots[0]] = 0
+    logp, product, joining, rising = 0.0, 1.0, 1 / (1 - rng.random()), 1.0
+    for document in range(len(lists.spans)):
+        for position in range(lists.spans[document, 0], lists.spans[document, 1]):
+            topic = lists.topics[position]
+            opening = slots.scalars[GROUP_CONCENTRATION] * slots.masses[topic]
+            tables[topic] += 1
+            product *= opening
+            if not 1e-100 < product < 1e100:
+                logp, product = logp + math.log(product), 1.0
+            for seated in range(1, lists.counts[position]):
+                joining, rising = joining * seated, rising * (seated + opening)
+                if joining < rising or rising > 1e100:
+                    opens = joining < rising
+                    tables[topic] += opens
+                    joining = 1 / (1 - rng.random()) if opens else joining / rising
+                    product, rising = product * rising, 1.0
+                    if product > 1e100:
+                        logp, product = logp + math.log(product), 1.0
+    return logp + math.log(product * rising)
+
+
+@kernel
+def _update_weights(slots: Slots, tally: Tally, priors: Priors, rng: Generator) -> float:
+    """Draw γ and α given the tables, then β ~ Dirichlet(m_1, ..., m_K, γ).
+
+    Returns −Σ_d log α^(n_d), with α as it was.
+    """
+    scalars, masses = slots.scalars, slots.masses
+    logp, previous, term = 0.0, 0, 0.0
+    for length in tally.lengths:
+        if length != previous:
+            previous, term = length, log_rising(scalars[GROUP_CONCENTRATION], float(length))
+        logp -= term
     n_topics, n_tables, n_slots = 0, 0, 0
-    for slot in range(franchise.n_slots[0]):
-        masses[slot] = 0.0
-        if tally.tables[slot]:
-            n_topics, n_tables, n_slots = n_topics + 1, n_tables + tally.tables[slot], slot + 1
-            masses[slot] = rng.standard_gamma(tally.tables[slot])
-    franchise.n_slots[0] = n_slots
+    for slot in range(slots.n_slots[0]):
+        masses[slot], tables = 0.0, 0
+        for block in range(len(tally.tables)):
+            tables += tally.tables[block, slot]
+        if tables:
+            n_topics, n_tables, n_slots = n_topics + 1, n_tables + tables, slot + 1
+            masses[slot] = rng.standard_gamma(tables)
+    slots.n_slots[0] = n_slots
     scalars[CONCENTRATION] = update_concentration(
         scalars[CONCENTRATION], priors.concentration, n_topics, n_tables, 0.0, rng
     )
@@ -80,52 +132,18 @@ def update_top_level(franchise: Franchise, tally: Tally, priors: Priors, rng: Ge
     for slot in range(n_slots):
         masses[slot] /= total
     scalars[UNUSED_MASS] = unused / total
-
-    n_distinct = _tally_counts(franchise, tally)
-    counts = (
-        tally.counts[:n_distinct],
-        tally.repeats[:n_distinct],
-        franchise.sizes[:n_slots],
-        len(franchise.spans),
-    )
-    if priors.smoothing.knots.size:
-        given = (priors.smoothing, counts)
-        start = math.log(scalars[SMOOTHING])
-        scalars[SMOOTHING] = math.exp(slice_sample(_smoothing_density, given, start, rng))
-    return logp + _log_words(scalars[SMOOTHING], counts)
+    return logp
 
 
 @kernel
-def _count_tables(franchise: Franchise, tally: Tally, rng: Generator) -> float:
-    """Draw each topic's number of tables, and return log p(labels | β, α)."""
-    labels, local = franchise.labels, tally.local
-    concentration = franchise.scalars[GROUP_CONCENTRATION]
-    tally.tables[: franchise.n_slots[0]] = 0
-    logp, product = 0.0, 1.0
-    for document in range(tally.lengths.size):
-        start, stop = franchise.starts[document], franchise.starts[document + 1]
-        for token in range(start, stop):
-            topic = labels[token]
-            opening = concentration * franchise.masses[topic]
-            weight = opening + local[topic]
-            tally.tables[topic] += rng.random() * weight <= opening
-            local[topic] += 1
-            product *= weight
-            if not 1e-100 < product < 1e100:
-                logp, product = logp + math.log(product), 1.0
-        for token in range(start, stop):
-            local[labels[token]] = 0
-        logp -= log_rising(concentration, float(stop - start))
-    return logp + math.log(product)
-
-
-@kernel
-def _tally_counts(franchise: Franchise, tally: Tally) -> int:
-    """Fill in the distinct counts and their repeats, and return how many there are."""
+def _update_smoothing(
+    lists: Lists, slots: Slots, tally: Tally, prior: Prior, rng: Generator
+) -> float:
+    """Draw η given the words' counts, and return log p(words | labels, η)."""
     n_distinct = 0
-    for word in range(len(franchise.spans)):
-        for position in range(franchise.spans[word, 0], franchise.spans[word, 1]):
-            count = np.uint32(franchise.listed_counts[position])
+    for word in range(len(lists.spans)):
+        for position in range(lists.spans[word, 0], lists.spans[word, 1]):
+            count = np.uint32(lists.counts[position])
             if tally.histogram[count] == 0:
                 tally.counts[n_distinct] = count
                 n_distinct += 1
@@ -133,7 +151,12 @@ def _tally_counts(franchise: Franchise, tally: Tally) -> int:
     for i in range(n_distinct):
         tally.repeats[i] = tally.histogram[tally.counts[i]]
         tally.histogram[tally.counts[i]] = 0
-    return n_distinct
+    sizes, scalars = slots.sizes[: slots.n_slots[0]], slots.scalars
+    counts = (tally.counts[:n_distinct], tally.repeats[:n_distinct], sizes, len(lists.spans))
+    if prior.knots.size:
+        start = math.log(scalars[SMOOTHING])
+        scalars[SMOOTHING] = math.exp(slice_sample(_smoothing_density, (prior, counts), start, rng))
+    return _log_words(scalars[SMOOTHING], counts)
 
 
 type Counts = tuple[np.ndarray, np.ndarray, np.ndarray, int]

@@ -10,16 +10,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
 import hdpzoo as hz
+from hdpzoo.graph.sampler import Chain
 from hdpzoo.kernels.hyperparameters import FIXED, Prior
+from hdpzoo.kernels.team import Team
+from hdpzoo.models.topics import rotation, states
+from hdpzoo.models.topics.kept import read_state
 from hdpzoo.models.topics.layout import unfold
-from hdpzoo.models.topics.moves import move_tokens
 from hdpzoo.models.topics.split_merge import split_and_merge
 from hdpzoo.models.topics.sweep import TopicChain, random_start
 from hdpzoo.models.topics.tables import move_tables
 from hdpzoo.models.topics.top_level import Priors, update_top_level
+from hdpzoo.stats.fit import Fit
+from hdpzoo.stats.snapshots import read_snapshots
+from tests.fits import assert_same_run
 from tests.proofs import (
     assert_frequencies,
     assert_means,
@@ -57,40 +63,76 @@ def exact_posterior():
     return {labels: logsumexp(terms) for labels, terms in found.items()}
 
 
-def new_chain(tokens, n_topics, seed):
+def new_chain(tokens, n_topics, seed, threads=1):
     rng = np.random.default_rng(seed)
-    start = random_start(tokens, n_topics, rng)
-    return TopicChain(tokens, *start, list(HYPERPARAMETERS.values()), NO_PRIORS, rng)
+    start = *random_start(tokens, n_topics, rng), np.array([*HYPERPARAMETERS.values()])
+    return TopicChain(tokens, *start, NO_PRIORS, rng, Team(rng, threads))
+
+
+def assert_enumerated(move, n_steps, seed, threads=1):
+    chain, visited = new_chain(tokens_of(DOCUMENTS), 2, seed, threads), []
+    for step in range(n_steps):
+        update_top_level(chain.franchise, chain.tally, NO_PRIORS, chain.team, chain.rng)
+        move(chain, step)
+        visited.append(canonical(chain.franchise.labels.tolist()))
+    assert_frequencies(visited, exact_posterior())
 
 
 MOVES = {
-    "tokens": lambda c: move_tokens(c.franchise, c.rates, 0.0, c.rng),
-    "tokens and repeats": lambda c: move_tokens(c.franchise, c.rates, 1.0, c.rng),
-    "split-merge": lambda c: split_and_merge(c.franchise, c.halves, 6, c.rng),
-    "all": lambda c: c.sweep(),
+    "tokens": lambda c, _: c.rotation.move_tokens(False, 0.0, c.rng),
+    "tokens and repeats": lambda c, _: c.rotation.move_tokens(False, 1.0, c.rng),
+    "tokens and repeats by word": lambda c, _: c.rotation.move_tokens(True, 1.0, c.rng),
+    "split-merge": lambda c, _: split_and_merge(c.franchise, c.halves, 6, c.rng),
+    "all": lambda c, _: c.sweep(),
 }
 
 
 @pytest.mark.parametrize("move", MOVES)
 def test_each_move_gives_the_enumerated_posterior(move):
-    chain, states = new_chain(tokens_of(DOCUMENTS), 2, seed=1), []
-    for _ in range(60_000):
-        update_top_level(chain.franchise, chain.tally, NO_PRIORS, chain.rng)
-        MOVES[move](chain)
-        states.append(canonical(chain.franchise.labels.tolist()))
-    assert_frequencies(states, exact_posterior())
+    assert_enumerated(MOVES[move], 60_000, seed=1)
+
+
+def test_two_threads_give_the_enumerated_posterior():
+    def move(chain, step):
+        chain.rotation.move_tokens(step % 2 == 1, 0.5, chain.rng)
+
+    assert_enumerated(move, 25_000, seed=1, threads=2)
 
 
 def test_table_moves_keep_the_enumerated_posterior():
     """Lone tokens never move with a table, so now and then they get a sweep of their own."""
-    chain, states = new_chain(tokens_of(DOCUMENTS), 2, seed=2), []
-    for step in range(100_000):
-        update_top_level(chain.franchise, chain.tally, NO_PRIORS, chain.rng)
+
+    def move(chain, step):
         if step % 8 == 0:
-            MOVES["tokens"](chain)
-        move_tables(chain.franchise, chain.rates, chain.seats, 1.0, chain.rng)
-        states.append(canonical(chain.franchise.labels.tolist()))
-    assert_frequencies(states, exact_posterior())
+            MOVES["tokens"](chain, step)
+        hasty = chain.seats._replace(first_few=1, hopeless=0.1)
+        move_tables(chain.franchise, chain.rates, hasty, 1.0, chain.rng)
+
+    assert_enumerated(move, 100_000, seed=2)
+
+
+def test_the_first_draw_of_a_continued_chain_follows_the_enumerated_posterior():
+    model = hz.hdp_topics(DOCUMENTS, vocabulary=range(N_WORDS), **HYPERPARAMETERS)
+    idata = pm.sample(3000, tune=50, chains=1, model=model, random_seed=3, quiet=True)
+    [sampler], rng, firsts = hz.CRFGibbs(model=model).samplers, np.random.default_rng(0), []
+    for snapshot in read_snapshots(Fit(idata), 1500):
+        sampler.start(Chain(rng, 0, 0, 1, None, Team(rng), read_state(snapshot, 6)))
+        firsts.append(canonical(sampler.advance(1, {})[0]["seating"].tolist()))
+    assert_frequencies(firsts, exact_posterior())
+
+
+def test_the_draws_follow_the_number_of_threads_and_not_of_cores(monkeypatch):
+    monkeypatch.setattr(rotation, "SMALLEST_CELL", 100)
+    model = hz.hdp_topics(np.random.default_rng(0).poisson(0.5, (60, 80)))
+
+    def run(threads, cores):
+        monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+        options = {"crf_gibbs": {"threads": threads, "sweeps": 1}, "random_seed": 0, "quiet": True}
+        return pm.sample(20, tune=0, chains=1, model=model, **options)
+
+    threaded = run(3, cores=3)
+    assert_same_run(threaded, run(3, cores=1))
+    assert not threaded.posterior.equals(run(1, cores=3).posterior)
 
 
 def test_the_points_that_pymc_gets_follow_the_enumerated_posterior():
@@ -161,13 +203,15 @@ def test_redrawing_the_words_between_sweeps_leaves_the_prior():
         labels = simulate_labels(*values[:2], rng)
         direct.append(features(values, labels, simulate_words(labels, values[2], rng)))
 
+    teams = [Team(rng), Team(rng, 3)]
     weights, alternating = np.full(labels.max() + 2, 1 / (labels.max() + 2)), []
-    for _ in range(20_000):
+    for step in range(20_000):
         tokens = unfold(simulate_words(labels, values[2], rng), np.array(LENGTHS), N_WORDS)
         labels = labels if tokens.order is None else labels[tokens.order]
-        chain = TopicChain(tokens, labels, weights, values, priors, rng)
+        chain = TopicChain(tokens, labels, weights, values, priors, rng, teams[step % 4 == 0])
+        chain.by_word = step % 3 == 0
         chain.sweep()
-        weights, values = chain.weights(), chain.franchise.scalars[:3]
+        weights, values = chain.weights(), chain.slots.scalars[:3]
         labels = chain.labels(np.arange(weights.size - 1))
         alternating.append(features(values, labels, tokens.words))
     assert_same_means(alternating[200:], direct)
@@ -205,7 +249,9 @@ def test_a_hyperparameter_sampled_by_another_step_has_the_same_posterior(name):
     assert_same_means(ours, theirs)
 
 
-def test_a_new_documents_proportions_are_their_posterior_mean():
+@pytest.mark.parametrize("long_list", [0, states.LONG_LIST])
+def test_a_new_documents_proportions_are_their_posterior_mean(long_list, monkeypatch):
+    monkeypatch.setattr(states, "LONG_LIST", long_list)
     documents = [[0] * 9 + [1] * 3, [2] * 8 + [1] * 4, [3] * 5]
     model = hz.hdp_topics(documents, **HYPERPARAMETERS | {"group_concentration": 4.0})
     idata = pm.sample(6, tune=50, chains=1, model=model, random_seed=9, quiet=True)
@@ -223,20 +269,53 @@ def test_a_new_documents_proportions_are_their_posterior_mean():
 @given(
     st.lists(st.lists(st.integers(0, 7), max_size=40), min_size=1, max_size=6).filter(any),
     st.integers(1, 90),
+    st.integers(1, 3),
 )
-def test_the_sparse_counts_always_match_the_labels(documents, n_topics):
+def test_the_sparse_counts_always_match_the_labels(documents, n_topics, threads):
     tokens = tokens_of(documents, 9)
-    chain = new_chain(tokens, n_topics, seed=0)
-    for _ in range(20):
+    chain = new_chain(tokens, n_topics, seed=0, threads=threads)
+    for sweep in range(20):
+        chain.by_word = sweep % 2 == 0
         logp = chain.sweep()
-    franchise = chain.franchise
-    listed = {
-        (word, franchise.listed_topics[i]): franchise.listed_counts[i]
-        for word, span in enumerate(franchise.spans)
-        for i in range(*span)
-    }
-    assert listed == Counter(zip(tokens.words, franchise.labels, strict=True))
-    assert (np.bincount(franchise.labels, minlength=franchise.sizes.size) == franchise.sizes).all()
-    assert ((franchise.sizes > 0) == (franchise.masses > 0)).all()
+    franchise, slots = chain.franchise, chain.slots
+    for rows, lists in (
+        (franchise.words, franchise.word_lists),
+        (franchise.documents, franchise.document_lists),
+    ):
+        listed = {
+            (row, lists.topics[i]): lists.counts[i]
+            for row, span in enumerate(lists.spans)
+            for i in range(*span)
+        }
+        assert listed == Counter(zip(rows, franchise.labels, strict=True))
+    assert len(set(zip(franchise.words, tokens.words, strict=True))) == len(set(tokens.words))
+    assert (np.bincount(franchise.labels, minlength=slots.sizes.size) == slots.sizes).all()
+    assert ((slots.sizes > 0) == (slots.masses > 0)).all()
     assert chain.weights().sum() == pytest.approx(1)
     assert logp < 0
+
+
+def test_the_recorded_logp_is_that_of_the_words_and_labels():
+    rng = np.random.default_rng(0)
+    tokens = tokens_of([rng.integers(4, size=n).tolist() for n in (900, 0, 3, 40)])
+    chain, (_, lower, smoothing) = new_chain(tokens, 5, 0, threads=2), HYPERPARAMETERS.values()
+    franchise, prior = chain.franchise, lower * chain.weights()
+    exact = sum(
+        log_dirichlet_marginal(np.bincount(tokens.words[franchise.labels == k], None, 4), smoothing)
+        for k in range(5)
+    )
+    for labels in np.split(franchise.labels, tokens.starts[1:-1]):
+        exact += np.sum(gammaln(prior + np.bincount(labels, minlength=6)) - gammaln(prior))
+        exact -= gammaln(lower + labels.size) - gammaln(lower)
+    logp = update_top_level(franchise, chain.tally, NO_PRIORS, chain.team, chain.rng)
+    assert logp == pytest.approx(exact, rel=1e-10)
+
+
+def test_a_chain_goes_by_word_only_when_the_words_lists_are_the_longer():
+    rng = np.random.default_rng(0)
+    for shape, n_words, by_word in [((2000, 4), 10, True), ((4, 2000), 4000, False)]:
+        tokens = tokens_of(rng.integers(n_words, size=shape), n_words)
+        start = rng.integers(100, size=8000), np.full(101, 1 / 101), np.ones(3)
+        chain = TopicChain(tokens, *start, NO_PRIORS, rng)
+        chain.choose_direction()
+        assert chain.by_word == by_word

@@ -1,5 +1,7 @@
 """What the defaults find in corpora whose topics are known, and the results and plots of it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -9,6 +11,8 @@ from gensim.corpora import Dictionary
 from gensim.models import CoherenceModel
 
 import hdpzoo as hz
+from hdpzoo.data import memory
+from hdpzoo.models.topics.kept import read_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered:RuntimeWarning")
 
@@ -137,11 +141,53 @@ def test_the_trace_is_small_and_survives_netcdf(tmp_path):
         pd.testing.assert_frame_equal(result(loaded), result(idata))
 
 
-def test_the_posterior_predictive_is_refused():
+def test_what_needs_every_seating_is_refused():
     with hz.hdp_topics([["a", "b"], ["b"]]):
         idata = pm.sample(5, tune=0, chains=1, quiet=True)
         with pytest.raises(ValueError, match=r"hz\.perplexity"):
             pm.sample_posterior_predictive(idata, progressbar=False)
+        with pytest.raises(ValueError, match=r"compute_log_likelihood.*hz\.perplexity"):
+            pm.compute_log_likelihood(idata, progressbar=False)
+
+
+def test_a_continued_chain_starts_as_well_fitted_as_it_ended(bars_fit):
+    model = hz.hdp_topics(bars(0)[1], vocabulary=[f"${i}$" for i in range(25)])
+    options = {"cores": 1, "quiet": True, "random_seed": 0, "crf_gibbs": {"sweeps": 1}}
+    logp = hz.resume(bars_fit, model, draws=1, **options).sample_stats["partition_logp"].values
+    assert (np.abs(logp[:, -1] - logp[:, :-1].mean()) < 5 * logp[:, :-1].std()).all()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"labels": np.int16([0, 1])},
+        {"labels": np.int16([0, 2, 1])},
+        {"labels": np.int16([0, -1, 1])},
+        {"labels": np.int16([1, 1, 1])},
+        {"labels": np.int64([0, 0, 1])},
+        {"weights": np.array([0.5, np.nan, 0.1])},
+        {"weights": np.array([0.9, 0.0, 0.1])},
+        {"weights": np.array([[0.5, 0.4, 0.1]])},
+        {"hyperparameters": np.array([1.0, np.inf, 1.0])},
+        {"hyperparameters": np.array([1.0, 1.0, 0.0])},
+        {"hyperparameters": np.array(["a", "b", "c"])},
+    ],
+)
+def test_a_damaged_state_is_refused(damage):
+    sound = {
+        "labels": np.int16([0, 0, 1]),
+        "weights": np.float32([0.5, 0.4, 0.1]),
+        "hyperparameters": np.ones(3),
+    }
+    assert read_state(SimpleNamespace(arrays=lambda: sound), 3).labels.tolist() == [0, 0, 1]
+    with pytest.raises(ValueError, match="do not belong"):
+        read_state(SimpleNamespace(arrays=lambda: sound | damage), 3)
+
+
+def test_a_corpus_too_large_for_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "free_memory", lambda: 10**9)
+    with pytest.raises(ValueError, match=r"needs about .* GB of memory.*drop common words"):
+        hz.hdp_topics(np.full((10, 10), 10**6))
 
 
 def test_plot_topics_shows_each_topics_words_as_text(bars_fit):

@@ -18,6 +18,7 @@ from pytensor.tensor import TensorVariable
 from hdpzoo.data.columns import Column
 from hdpzoo.families.base import Kernels, Layout, Scope, is_count
 from hdpzoo.families.dirichlet import SMOOTHING, Dirichlet, draw, log_marginal
+from hdpzoo.kernels.factorials import log_factorial
 from hdpzoo.kernels.hyperparameters import log_rising
 from hdpzoo.kernels.jit import kernel
 
@@ -29,8 +30,8 @@ def _log_coefficient(counts: np.ndarray) -> tuple[float, float]:
     for count in counts:
         if count > 0:
             total += count
-            coefficient -= math.lgamma(count + 1)
-    return coefficient + math.lgamma(total + 1), total
+            coefficient -= log_factorial(count)
+    return coefficient + log_factorial(total), total
 
 
 def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:

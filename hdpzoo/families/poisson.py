@@ -15,6 +15,7 @@ from pytensor.tensor import TensorVariable
 from hdpzoo.data.columns import Column
 from hdpzoo.families.base import Family, Kernels, Layout, Scope, is_count, per_column
 from hdpzoo.kernels.draws import draw_log_gamma
+from hdpzoo.kernels.factorials import log_factorial
 
 SHAPE, RATE = range(2)
 
@@ -25,7 +26,7 @@ SHAPE, RATE = range(2)
 def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
     record[0] += sign
     for j in range(row.size):
-        record[1] += sign * math.lgamma(row[j] + 1)
+        record[1] += sign * log_factorial(row[j])
         record[2 + j] += sign * row[j]
 
 
@@ -43,7 +44,7 @@ def log_predictive(
 ) -> None:
     for j in range(row.size):
         value, cached = row[j], 2 + row.size + 2 * j
-        log_factorial = math.lgamma(value + 1)
+        divisor = log_factorial(value)
         for k in range(out.size):
             total, constant, slope = records[k, 2 + j], records[k, cached], records[k, cached + 1]
             if k == own:
@@ -52,7 +53,7 @@ def log_predictive(
                 constant = -shape * math.log1p(1 / rate) - math.lgamma(shape)
                 slope = math.log1p(rate)
             rising = math.lgamma(prior[SHAPE, j] + total + value)
-            out[k] += constant + rising - value * slope - log_factorial
+            out[k] += constant + rising - value * slope - divisor
 
 
 def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
@@ -76,7 +77,7 @@ def log_likelihood(
     log_factorials = np.empty(columns.shape[1])
     for j in range(columns.shape[0]):
         for i in range(columns.shape[1]):
-            log_factorials[i] = math.lgamma(columns[j, i] + 1)
+            log_factorials[i] = log_factorial(columns[j, i])
         for k in range(atoms.shape[0]):
             rate, log_rate = atoms[k, j], math.log(atoms[k, j])
             for i in range(columns.shape[1]):

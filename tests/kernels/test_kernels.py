@@ -11,6 +11,7 @@ from hdpzoo.graph.priors import tabulate
 from hdpzoo.kernels import cache, exponentials
 from hdpzoo.kernels.cluster_counts import cluster_count_distribution
 from hdpzoo.kernels.draws import draw_log_dirichlet, draw_table_count
+from hdpzoo.kernels.factorials import log_factorial
 from hdpzoo.kernels.group_weights import draw_scores
 from hdpzoo.kernels.hyperparameters import log_partition_prior, log_prior, update_concentration
 from hdpzoo.kernels.sticks import break_sticks
@@ -30,6 +31,11 @@ def test_inline_functions_match_the_librarys(negative, any_size, base):
     assert exponentials.log_half_rising(base) == pytest.approx(
         math.log(special.poch(base, 0.5)), abs=1e-10
     )
+
+
+@given(st.integers(0, 600) | st.integers(0, 2**53))
+def test_log_factorials(count):
+    assert log_factorial(float(count)) == pytest.approx(math.lgamma(count + 1), rel=1e-14)
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=6), positive, discounts)

@@ -1,6 +1,6 @@
 """One sequence or many, as one table of steps."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,11 @@ def read_sequences(data: Any, argument: str, n_columns: int | None = None) -> Se
     `n_columns` is that of a fitted model, which settles what a list of lists means.
     """
     parts = _split(data, argument, n_columns)
+    if len(parts) > 1 and all(_stacks_on(part, parts[0]) for part in parts):
+        # Reading a table has a fixed cost, which thousands of short sequences would each pay.
+        return Sequences(
+            read_frame(np.concatenate(parts), argument), _number(map(len, parts)), None
+        )
     names = [argument] if len(parts) == 1 else [f"{argument}[{i}]" for i in range(len(parts))]
     frames, times = zip(*map(_read_one, parts, names), strict=True)
     columns = list(frames[0].cells)
@@ -65,11 +70,10 @@ def read_sequences(data: Any, argument: str, n_columns: int | None = None) -> Se
         name: _show_spaces(column) if len(cells) == 1 or column.dtype == "category" else column
         for name, column in cells.items()
     }
-    lengths = [len(next(iter(frame.cells.values()))) for frame in frames]
     has_time = all(time is not None and time.dtype == times[0].dtype for time in times)
     return Sequences(
         Frame(cells, all(frame.named and set(frame.cells) == set(cells) for frame in frames)),
-        np.repeat(np.arange(len(parts), dtype=np.int32), lengths),
+        _number(len(next(iter(frame.cells.values()))) for frame in frames),
         times[0].append(list(times[1:])) if has_time else None,
     )
 
@@ -108,6 +112,20 @@ def _split(data: Any, argument: str, n_columns: int | None) -> list[Any]:
                 "arrays."
             )
     return list(data)
+
+
+def _stacks_on(part: Any, first: Any) -> bool:
+    """Whether `part` is a plain array of numbers, like `first` in all but its length."""
+    is_plain = type(part) is np.ndarray and part.dtype.kind in "biuf" and part.ndim in (1, 2)
+    if not is_plain or not part.size:
+        return False
+    return (part.dtype, part.shape[1:]) == (first.dtype, first.shape[1:])
+
+
+def _number(lengths: Iterable[int]) -> np.ndarray:
+    """The number of each step's sequence."""
+    counts = list(lengths)
+    return np.repeat(np.arange(len(counts), dtype=np.int32), counts)
 
 
 def _holds_lists(items: Any) -> bool:

@@ -19,6 +19,8 @@ from hdpzoo.stats.fit import Fit
 
 # Fresh atoms with fewer expected visits than this in the training data are left out of its passes.
 FEWEST_VISITS = 1e-3
+BYTES_PER_STEP = 400  # for what the results keep of each pass
+FEWER_STEPS = "Pass part of the steps as `new`, where the function takes it, or fit fewer."
 REACH = 1000  # the steps on one side from which a forecast or an imputation infers a state
 
 
@@ -123,11 +125,10 @@ class Posterior:
         first, is_open = first_steps(steps.sequence), steps.is_new and self._has_leftover
         counts = np.full(len(draws), self.n_atoms) if steps.is_new else self._n_reached[draws]
         height = len(first) if whole else TILE
-        # As much again is for what the callers make of a table.
         check_memory(
-            16 * height * padded(counts.max()),
+            8 * height * padded(counts.max()) + BYTES_PER_STEP * len(first),
             f"A pass over {len(first):,} steps",
-            "Pass part of the steps as `new`, where the function takes it, or fit fewer.",
+            FEWER_STEPS,
         )
         held = Components(self.product, steps.values, self.n_atoms)
         memory = np.empty(height * padded(counts.max()))

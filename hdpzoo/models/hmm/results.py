@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sequences import check_sequence, decode, first_steps, read_sequences
 from hdpzoo.kernels.partitions import contingency
 from hdpzoo.models.hmm.evidence import average_predictions
 from hdpzoo.models.hmm.imputation import draw_missing
 from hdpzoo.models.hmm.lanes import padded
-from hdpzoo.models.hmm.posterior import Posterior, Steps
+from hdpzoo.models.hmm.posterior import FEWER_STEPS, Posterior, Steps
 from hdpzoo.models.hmm.timeline import full_index, restore_time, step_labels
 from hdpzoo.stats.clusters import Clustering, shares
 from hdpzoo.stats.fit import spread
@@ -137,6 +138,7 @@ class Results(Clustering):
     def membership(self, new: Any, groups: Any) -> xr.DataArray:
         steps, sizes = self.read(new, groups), np.bincount(self.states)
         draws = self._draws_for(steps)
+        check_memory(24 * len(steps.values) * len(sizes), "`membership`", FEWER_STEPS)
         # A step that fits none of the states takes their sizes.
         totals = np.tile(1e-280 * sizes, (len(steps.values), 1))
         passes = self.posterior.filter(steps, draws)

@@ -17,7 +17,7 @@ from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.path import Path, close_holes
 from hdpzoo.models.hmm.whole_paths import draw_parameters, draw_steps
 
-PLAY = 0.02  # how far a cut moves, as a part of one share's length
+PLAY = 0.005  # how far a cut moves, as a part of one share's length
 
 
 class Shares:

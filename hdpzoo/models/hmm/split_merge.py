@@ -46,14 +46,14 @@ class Halves(NamedTuple):
     due: np.ndarray  # the size at which the predictive is next recomputed
     moves: np.ndarray  # the predictive probabilities of `within`
     filtered: np.ndarray  # (step of a stretch, half)
-    sides: np.ndarray  # the half of each step
+    sides: np.ndarray  # the half of each step, then zeros up to a multiple of eight
     visits: np.ndarray  # the steps at which the path enters the pair
     checkpoint: int  # the steps that are dealt before the first
 
     @classmethod
     def allocate(cls, n_steps: int, n_slots: int, checkpoint: int = FIRST_CHECKPOINT) -> "Halves":
         shapes = [(2, n_slots), (2, n_slots), (2, 2), 2, 2, 2, (2, 2), (LONGEST_STRETCH, 2)]
-        by_step = np.zeros(n_steps, np.int8), np.zeros(n_steps + 1, np.int64)
+        by_step = np.zeros(-(-n_steps // 8) * 8, np.int8), np.zeros(n_steps + 1, np.int64)
         return cls._make([*(np.zeros(shape) for shape in shapes), *by_step, checkpoint])
 
 
@@ -245,14 +245,21 @@ def _is_promising(
 
 
 @kernel
-def _find_visits(path: Path, pair: Pair, visits: np.ndarray) -> int:
-    """Fill `visits`, and return their number."""
-    n_visits, was_inside = 0, False
-    for t in range(path.labels.size):
-        is_inside = _holds(path, pair, t)
-        visits[n_visits] = t
-        n_visits += is_inside & (path.first[t] | (not was_inside))
-        was_inside = is_inside
+def _find_visits(path: Path, pair: Pair, halves: Halves) -> int:
+    """Fill `visits`, and return their number. `sides` is scratch."""
+    (a, b), is_entry = pair.states, halves.sides
+    before, after, begins, marks = path.labels, path.labels[1:], path.first[1:], is_entry[1:]
+    is_entry[0] = _holds(path, pair, 0)
+    # Marking every step vectorises, and the marks can then be skipped eight at a time.
+    for t in range(after.size):
+        was_outside = begins[t] | ((before[t] != a) & (before[t] != b))
+        marks[t] = was_outside & ((after[t] == a) | (after[t] == b))
+    n_visits, words = 0, is_entry.view(np.int64)
+    for word in range(words.size):
+        if words[word]:
+            for t in range(8 * word, 8 * word + 8):
+                halves.visits[n_visits] = t
+                n_visits += is_entry[t]
     return n_visits
 
 
@@ -271,7 +278,7 @@ def _deal(
         components.add(blocks, n_states + 2 + h, pair.seeds[h], 1.0)
         components.refresh(blocks, n_states + 2 + h)
         halves.sizes[h], halves.due[h] = 1.0, 2.0
-    n_visits = _find_visits(path, pair, visits)
+    n_visits = _find_visits(path, pair, halves)
     log_probability, checkpoint = 0.0, halves.checkpoint
     for i in range(n_visits):
         other = i + draw_below(n_visits - i, rng)

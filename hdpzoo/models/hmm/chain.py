@@ -30,6 +30,7 @@ from hdpzoo.models.hmm.split_merge import Halves, split_merge
 from hdpzoo.models.hmm.whole_paths import Transitions, draw_steps, update_path
 
 BLOCK = 16_384
+EARLIEST_CHECKPOINT = 1024
 FEWEST_STEPS_PER_THREAD = 10_000
 
 
@@ -50,17 +51,24 @@ class Moves(NamedTuple):
     split_merges: int
     block: int = BLOCK
     shares: int = 1  # the threads among which the whole path is divided
+    checkpoint: int = EARLIEST_CHECKPOINT  # where a poor split may first be given up
 
 
 def default_moves(n_steps: int, n_states: float, threads: int = 1) -> Moves:
-    """A mix of moves for a posterior with about `n_states` states."""
+    """A mix of moves for a posterior with about `n_states` states.
+
+    On large data the single steps and the splits, which threads cannot share, each take a few
+    percent of a sweep.
+    """
+    width = padded(min(int(1.25 * n_states) + 3, MAX_STATES))
     return Moves(
-        width=padded(min(int(1.25 * n_states) + 3, MAX_STATES)),
+        width=width,
         single_steps=min(
             n_steps, 100 + int(20 * n_states) + min(n_steps // 32, 500 + n_steps // 256)
         ),
         split_merges=1 + int(2 * n_states),
         shares=max(min(threads, n_steps // FEWEST_STEPS_PER_THREAD), 1),
+        checkpoint=max(n_steps * width // 3000, EARLIEST_CHECKPOINT),
     )
 
 
@@ -96,7 +104,7 @@ def _run_sweeps(
             update_step(path, blocks, state.next_step, scratch, rng)
             state.next_step = (state.next_step + 1) % n_steps
         for _ in range(moves.split_merges):
-            split_merge(path, blocks, halves, rng)
+            split_merge(path, blocks, halves, moves.checkpoint, rng)
         for k in range(state.n_states):
             if path.sizes[k] == 0:
                 close_holes(path, blocks)
@@ -123,7 +131,7 @@ class HmmChain:
         self.state = self.path.header[0]
         for name, hyperparameter in problem.hyperparameters.items():
             self.state[name] = hyperparameter.start
-        self.halves = Halves.allocate(len(problem.values), N_SLOTS)
+        self._halves = Halves.allocate(len(problem.values), N_SLOTS)
         self._priors = Priors(*(problem.hyperparameters[name].prior for name in Priors._fields))
         self._shares = Shares(self.path, self.components, self.team)
 
@@ -184,7 +192,7 @@ class HmmChain:
 
     def _run_alone(self, moves: Moves, n_sweeps: int) -> None:
         blocks = self.components.blocks
-        _run_sweeps(self.path, blocks, self._priors, moves, self.halves, n_sweeps, self.rng)
+        _run_sweeps(self.path, blocks, self._priors, moves, self._halves, n_sweeps, self.rng)
         self._check_room()
 
     def _check_room(self) -> None:

@@ -32,7 +32,7 @@ LONGEST_STRETCH = 64
 # A half's predictive is recomputed once it has grown by this share. Any such rule is valid.
 REFRESH_GROWTH = 0.1
 # Each checkpoint is this many times as far as the last, and one poor deal in as many passes it.
-FIRST_CHECKPOINT, THINNING = 1024, 4
+THINNING = 4
 
 
 class Halves(NamedTuple):
@@ -48,13 +48,12 @@ class Halves(NamedTuple):
     filtered: np.ndarray  # (step of a stretch, half)
     sides: np.ndarray  # the half of each step, then zeros up to a multiple of eight
     visits: np.ndarray  # the steps at which the path enters the pair
-    checkpoint: int  # the steps that are dealt before the first
 
     @classmethod
-    def allocate(cls, n_steps: int, n_slots: int, checkpoint: int = FIRST_CHECKPOINT) -> "Halves":
+    def allocate(cls, n_steps: int, n_slots: int) -> "Halves":
         shapes = [(2, n_slots), (2, n_slots), (2, 2), 2, 2, 2, (2, 2), (LONGEST_STRETCH, 2)]
         by_step = np.zeros(-(-n_steps // 8) * 8, np.int8), np.zeros(n_steps + 1, np.int64)
-        return cls._make([*(np.zeros(shape) for shape in shapes), *by_step, checkpoint])
+        return cls._make([*(np.zeros(shape) for shape in shapes), *by_step])
 
 
 class Pair(NamedTuple):
@@ -63,6 +62,7 @@ class Pair(NamedTuple):
     seeds: tuple[int, int]
     states: tuple[int, int]
     mass: float
+    checkpoint: int  # the steps that are dealt before the first one
 
 
 @kernel
@@ -279,7 +279,7 @@ def _deal(
         components.refresh(blocks, n_states + 2 + h)
         halves.sizes[h], halves.due[h] = 1.0, 2.0
     n_visits = _find_visits(path, pair, halves)
-    log_probability, checkpoint = 0.0, halves.checkpoint
+    log_probability, checkpoint = 0.0, pair.checkpoint
     for i in range(n_visits):
         other = i + draw_below(n_visits - i, rng)
         start, visits[other] = visits[other], visits[i]
@@ -347,7 +347,9 @@ def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: 
 
 
 @kernel
-def split_merge(path: Path, blocks: np.ndarray, halves: Halves, rng: Generator) -> None:
+def split_merge(
+    path: Path, blocks: np.ndarray, halves: Halves, checkpoint: int, rng: Generator
+) -> None:
     """One Metropolis-Hastings attempt."""
     n_steps = path.labels.size
     if n_steps < 2 or path.header[0].n_states > MAX_STATES:
@@ -355,7 +357,8 @@ def split_merge(path: Path, blocks: np.ndarray, halves: Halves, rng: Generator) 
     seed = draw_below(n_steps, rng)
     seeds = (seed, (seed + 1 + draw_below(n_steps - 1, rng)) % n_steps)
     a, b = path.labels[seeds[0]], path.labels[seeds[1]]
+    pair = Pair(seeds, (a, b), path.masses[a] + path.masses[b] * (a != b), checkpoint)
     if a == b:
-        _try_split(path, blocks, Pair(seeds, (a, b), path.masses[a]), halves, rng)
+        _try_split(path, blocks, pair, halves, rng)
     else:
-        _try_merge(path, blocks, Pair(seeds, (a, b), path.masses[a] + path.masses[b]), halves, rng)
+        _try_merge(path, blocks, pair, halves, rng)

@@ -56,6 +56,7 @@ def test_the_enumerated_prior_is_that_of_the_franchise():
         pytest.param(Moves(0, 6, 0), (1.5, 2.0, 0.4), [], id="single steps"),
         pytest.param(Moves(0, 0, 4), (1.5, 2.0, 0.4), [], id="split-merge"),
         pytest.param(Moves(0, 0, 4), (0.7, 0.8, 0.0), [], id="split-merge, not sticky"),
+        pytest.param(Moves(0, 0, 8, checkpoint=1), (1.5, 2.0, 0.4), [], id="deals given up"),
         pytest.param(Moves(8, 6, 3), (1.5, 2.0, 0.6), [2], id="all, with a missing step"),
     ],
 )
@@ -69,18 +70,6 @@ def test_moves_leave_the_enumerated_posterior_unchanged(moves, hyperparameters, 
         chain.run(moves, n_sweeps)
         paths.append(canonical(chain.path.labels.tolist()))
     assert_frequencies(paths, log_joints(values, FIRST, *hyperparameters))
-
-
-@pytest.mark.parametrize("checkpoint", [1, 4])
-def test_giving_up_poor_deals_leaves_the_enumerated_posterior_unchanged(checkpoint):
-    settings = 1.5, 2.0, 0.4
-    fixed = [Hyperparameter(value, FIXED) for value in settings]
-    chain, paths = make_chain(VALUES, FIRST, fixed, np.random.default_rng(4)), []
-    chain.halves = chain.halves._replace(checkpoint=checkpoint)
-    for _ in range(20_000):
-        chain.run(Moves(0, 0, 8), 2)
-        paths.append(canonical(chain.path.labels.tolist()))
-    assert_frequencies(paths, log_joints(VALUES, FIRST, *settings))
 
 
 @pytest.mark.parametrize(("customers", "weight", "total"), [(5, 0.2, 3.0), (3000, 1.5, 1.5)])

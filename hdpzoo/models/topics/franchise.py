@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels.jit import kernel
+from hdpzoo.models.topics.kept import Kept
 from hdpzoo.models.topics.layout import Tokens, document_of
 from hdpzoo.models.topics.lists import (
     MAX_TOPICS,
@@ -54,14 +55,9 @@ class Franchise(NamedTuple):
     slots: Slots
 
 
-def filled_slots(
-    labels: np.ndarray,
-    weights: np.ndarray,
-    hyperparameters: np.ndarray,
-    n_words: int,
-    capacity: int,
-) -> Slots:
-    """The slots of these labels, and of these weights of topics and then of the unused mass."""
+def filled_slots(state: Kept, n_words: int, capacity: int) -> Slots:
+    """`capacity` slots, the first of which hold the topics of `state`."""
+    labels, weights, hyperparameters = state
     masses = np.zeros(capacity)
     masses[: weights.size - 1] = weights[:-1]
     return Slots(
@@ -74,14 +70,8 @@ def filled_slots(
     )
 
 
-def seated_franchise(
-    tokens: Tokens,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    hyperparameters: np.ndarray,
-    n_blocks: int,
-) -> Franchise:
-    """The franchise with these labels. With several blocks, it has its own numbers for words."""
+def seated_franchise(tokens: Tokens, state: Kept, n_blocks: int) -> Franchise:
+    """The franchise in this state. With several blocks, it has its own numbers for words."""
     words, word_edges = tokens.words, np.array([0, tokens.n_words])
     if n_blocks > 1:
         frequencies = np.bincount(words, minlength=tokens.n_words)
@@ -95,7 +85,7 @@ def seated_franchise(
     by_word = transposed(by_document, tokens.n_words, document_edges)
     if n_blocks > 1:
         by_document = transposed(by_word, document_edges[-1], word_edges)
-    labels = labels.astype(np.uint16)
+    labels = state.labels.astype(np.uint16)
     # A topic that empties keeps its slot until the weights are next drawn.
     capacity = min(4 * labels.size + 64, MAX_TOPICS + 2)
     return Franchise(
@@ -108,7 +98,7 @@ def seated_franchise(
         counted_lists(by_word, labels, capacity),
         document_edges,
         word_edges,
-        filled_slots(labels, weights, hyperparameters, tokens.n_words, capacity),
+        filled_slots(state, tokens.n_words, capacity),
     )
 
 

@@ -1,12 +1,12 @@
 """The full states that a chain keeps, which results read and a later run goes on from."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from hdpzoo.data.stripes import Striper, capacity_for
 from hdpzoo.models.topics.lists import MAX_TOPICS
-from hdpzoo.stats.snapshots import Snapshot
 
 N_STATES = 6  # the fewest that a chain keeps, and the most that results use
 N_HYPERPARAMETERS = 3
@@ -26,9 +26,12 @@ def state_striper(n_tokens: int, tune: int, draws: int) -> Striper:
     return Striper(tune, draws, N_STATES, capacity_for(sizes))
 
 
-def read_state(snapshot: Snapshot, n_tokens: int) -> Kept:
+def write_state(state: Kept) -> dict[str, np.ndarray]:
+    return state._replace(weights=state.weights.astype(np.float32))._asdict()
+
+
+def read_state(arrays: Mapping[str, np.ndarray], n_tokens: int) -> Kept:
     """A state from any file, checked so that compiled code can use it."""
-    arrays = snapshot.arrays()
     labels, weights, hyperparameters = (arrays.get(name, np.empty(0)) for name in Kept._fields)
     if not (
         labels.shape == (n_tokens,)

@@ -19,7 +19,8 @@ from hdpzoo.graph.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.recording import record_only
 from hdpzoo.models.topics.layout import document_of, encode_index, unfold
 from hdpzoo.models.topics.lists import MAX_TOPICS
-from hdpzoo.models.topics.sampler import TopicSampler, run_pilot
+from hdpzoo.models.topics.sampler import TopicSampler
+from hdpzoo.models.topics.start import run_pilot
 
 LEAST_SMOOTHING = 0.01
 LONG_TRUNCATION = 1000  # beyond this, the trace holds the weights in single precision

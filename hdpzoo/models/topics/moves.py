@@ -12,6 +12,7 @@ from hdpzoo.models.topics.prefetch import prefetch
 from hdpzoo.models.topics.rates import Rates, prior_of, propose, rate_of, refresh, reset_rates
 
 LOOK_AHEAD = 4  # tokens
+LINE = 16  # the counts in a cache line
 
 
 class Cell(NamedTuple):
@@ -62,6 +63,7 @@ def move_tokens(
             soon = lists.spans[columns[unsigned(min(position + LOOK_AHEAD, last))], 0]
             prefetch(lists.topics, soon)
             prefetch(lists.counts, soon)
+            prefetch(lists.counts, soon + LINE)
             n_entered = _move_run(cell, slots, cache, position, 1, entered, n_entered, rng)
         if rng.random() < effort:
             n_entered = _move_repeats(cell, slots, cache, row, entered, n_entered, rng)

@@ -29,10 +29,12 @@ from hdpzoo.models.topics.rates import empty_rates
 SMALLEST_CELL = 20_000  # tokens; with fewer, starting a thread costs more than it saves
 
 
-def useful_threads(tokens: Tokens, threads: int) -> int:
-    """As many of `threads` as the corpus has work for."""
+def useful_team(tokens: Tokens, team: Team, rng: Generator) -> Team:
+    """As much of `team` as the corpus has work for."""
     cells = math.isqrt(tokens.words.size // SMALLEST_CELL)
-    return max(min(threads, cells, tokens.starts.size - 1, tokens.n_words), 1)
+    return Team(
+        rng, max(min(team.size, cells, tokens.starts.size - 1, tokens.n_words), 1), team.workers
+    )
 
 
 class Rotation:

@@ -42,10 +42,9 @@ class State:
         self.n_topics = self.weights.size - 1
         _, group_concentration, self.smoothing = self.hyperparameters
         self.prior = group_concentration * np.maximum(self.weights, np.finfo(np.float32).tiny)
-        weights, n_words = np.append(self.prior / group_concentration, 0.0), tokens.n_words
-        self._slots = filled_slots(
-            self.labels, weights, self.hyperparameters, n_words, weights.size
-        )
+        # The unused topics count as one more, which leaves no mass for a new one.
+        closed = kept._replace(weights=np.append(self.prior / group_concentration, 0.0))
+        self._slots = filled_slots(closed, tokens.n_words, closed.weights.size)
         self.sizes = self._slots.sizes[:-1]
         self.totals = self.sizes + tokens.n_words * self.smoothing
 
@@ -144,7 +143,7 @@ class TopicFit:
 
     def state(self, snapshot: Snapshot | None = None) -> State:
         """A kept state; by default the last of the first chain, whose topics the results show."""
-        kept = read_state(snapshot or self.reference, self.tokens.words.size)
+        kept = read_state((snapshot or self.reference).arrays(), self.tokens.words.size)
         return State(self.tokens, self._by_word, kept)
 
     @property

@@ -13,14 +13,15 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import hdpzoo as hz
-from hdpzoo.graph.sampler import Chain
+from hdpzoo.graph.sampler import Chain, Hyperparameter
 from hdpzoo.kernels.hyperparameters import FIXED, Prior
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.topics import rotation, states
-from hdpzoo.models.topics.kept import read_state
+from hdpzoo.models.topics.kept import Kept, read_state
 from hdpzoo.models.topics.layout import unfold
 from hdpzoo.models.topics.split_merge import split_and_merge
-from hdpzoo.models.topics.sweep import TopicChain, random_start
+from hdpzoo.models.topics.start import random_state
+from hdpzoo.models.topics.sweep import TopicChain
 from hdpzoo.models.topics.tables import move_tables
 from hdpzoo.models.topics.top_level import Priors, update_top_level
 from hdpzoo.stats.fit import Fit
@@ -65,8 +66,10 @@ def exact_posterior():
 
 def new_chain(tokens, n_topics, seed, threads=1):
     rng = np.random.default_rng(seed)
-    start = *random_start(tokens, n_topics, rng), np.array([*HYPERPARAMETERS.values()])
-    return TopicChain(tokens, *start, NO_PRIORS, rng, Team(rng, threads))
+    fixed = {name: Hyperparameter(value, FIXED) for name, value in HYPERPARAMETERS.items()}
+    return TopicChain(
+        tokens, random_state(tokens, fixed, n_topics, rng), NO_PRIORS, rng, Team(rng, threads)
+    )
 
 
 def assert_enumerated(move, n_steps, seed, threads=1):
@@ -116,7 +119,7 @@ def test_the_first_draw_of_a_continued_chain_follows_the_enumerated_posterior():
     idata = pm.sample(3000, tune=50, chains=1, model=model, random_seed=3, quiet=True)
     [sampler], rng, firsts = hz.CRFGibbs(model=model).samplers, np.random.default_rng(0), []
     for snapshot in read_snapshots(Fit(idata), 1500):
-        sampler.start(Chain(rng, 0, 0, 1, None, Team(rng), read_state(snapshot, 6)))
+        sampler.start(Chain(rng, 0, 0, 1, None, Team(rng), read_state(snapshot.arrays(), 6)))
         firsts.append(canonical(sampler.advance(1, {})[0]["seating"].tolist()))
     assert_frequencies(firsts, exact_posterior())
 
@@ -208,7 +211,7 @@ def test_redrawing_the_words_between_sweeps_leaves_the_prior():
     for step in range(20_000):
         tokens = unfold(simulate_words(labels, values[2], rng), np.array(LENGTHS), N_WORDS)
         labels = labels if tokens.order is None else labels[tokens.order]
-        chain = TopicChain(tokens, labels, weights, values, priors, rng, teams[step % 4 == 0])
+        chain = TopicChain(tokens, Kept(labels, weights, values), priors, rng, teams[step % 4 == 0])
         chain.by_word = step % 3 == 0
         chain.sweep()
         weights, values = chain.weights(), chain.slots.scalars[:3]
@@ -315,7 +318,7 @@ def test_a_chain_goes_by_word_only_when_the_words_lists_are_the_longer():
     rng = np.random.default_rng(0)
     for shape, n_words, by_word in [((2000, 4), 10, True), ((4, 2000), 4000, False)]:
         tokens = tokens_of(rng.integers(n_words, size=shape), n_words)
-        start = rng.integers(100, size=8000), np.full(101, 1 / 101), np.ones(3)
-        chain = TopicChain(tokens, *start, NO_PRIORS, rng)
+        start = Kept(rng.integers(100, size=8000), np.full(101, 1 / 101), np.ones(3))
+        chain = TopicChain(tokens, start, NO_PRIORS, rng, Team(rng))
         chain.choose_direction()
         assert chain.by_word == by_word

@@ -1,7 +1,5 @@
 """What the defaults find in corpora whose topics are known, and the results and plots of it."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -12,6 +10,7 @@ from gensim.models import CoherenceModel
 
 import hdpzoo as hz
 from hdpzoo.data import memory
+from hdpzoo.models.topics import start
 from hdpzoo.models.topics.kept import read_state
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered:RuntimeWarning")
@@ -63,6 +62,17 @@ def test_shared_filler_words_do_not_hide_the_sets():
     best = hz.document_topics(sample(three_sets(filler=0.3))).idxmax(axis=1).to_numpy()
     assert len(set(best[:3])) == 3
     assert (best.reshape(30, 3) == best[:3]).all()
+
+
+def test_a_large_corpus_starts_from_the_topics_of_an_excerpt(monkeypatch):
+    monkeypatch.setattr(start, "EXCERPT_TOKENS", 4500)
+    monkeypatch.setattr(start, "EXCERPT_DOCUMENTS", 1)
+    documents = [[*words, f"rare{i}"] for i, words in enumerate(three_sets() * 5)]
+    model = hz.hdp_topics([*documents, []], smoothing=0.1)
+    options = {"crf_gibbs": {"sweeps": 1}, "random_seed": 1, "quiet": True}
+    shares = hz.document_topics(pm.sample(1, tune=0, chains=1, model=model, **options))
+    by_set = shares[:-1].groupby(np.arange(450) % 3).mean()
+    assert (by_set.max() / by_set.sum())[:3].min() > 0.9
 
 
 def test_new_documents(sets):
@@ -153,8 +163,8 @@ def test_what_needs_every_seating_is_refused():
 def test_a_continued_chain_starts_as_well_fitted_as_it_ended(bars_fit):
     model = hz.hdp_topics(bars(0)[1], vocabulary=[f"${i}$" for i in range(25)])
     options = {"cores": 1, "quiet": True, "random_seed": 0, "crf_gibbs": {"sweeps": 1}}
-    logp = hz.resume(bars_fit, model, draws=1, **options).sample_stats["partition_logp"].values
-    assert (np.abs(logp[:, -1] - logp[:, :-1].mean()) < 5 * logp[:, :-1].std()).all()
+    logp = hz.resume(bars_fit, model, draws=2, **options).sample_stats["partition_logp"].values
+    assert (np.abs(logp[:, -2] - logp[:, :-2].mean()) < 5 * logp[:, :-2].std()).all()
 
 
 @pytest.mark.parametrize(
@@ -179,9 +189,9 @@ def test_a_damaged_state_is_refused(damage):
         "weights": np.float32([0.5, 0.4, 0.1]),
         "hyperparameters": np.ones(3),
     }
-    assert read_state(SimpleNamespace(arrays=lambda: sound), 3).labels.tolist() == [0, 0, 1]
+    assert read_state(sound, 3).labels.tolist() == [0, 0, 1]
     with pytest.raises(ValueError, match="do not belong"):
-        read_state(SimpleNamespace(arrays=lambda: sound | damage), 3)
+        read_state(sound | damage, 3)
 
 
 def test_a_corpus_too_large_for_memory_is_refused(monkeypatch):

@@ -26,11 +26,11 @@ from .models.regression.prediction import new_data as new_data
 from .models.regression.prediction import predict as predict
 from .models.regression.prediction import predict_quantiles as predict_quantiles
 from .models.topics.model import hdp_topics as hdp_topics
-from .models.topics.results import coherence as coherence
+from .models.topics.quality import coherence as coherence
+from .models.topics.quality import perplexity as perplexity
+from .models.topics.quality import topic_reliability as topic_reliability
 from .models.topics.results import document_topics as document_topics
-from .models.topics.results import perplexity as perplexity
 from .models.topics.results import top_words as top_words
-from .models.topics.results import topic_reliability as topic_reliability
 from .models.topics.results import topic_states as topic_states
 from .models.topics.results import topics as topics
 from .models.topics.results import typical_documents as typical_documents

@@ -1,7 +1,12 @@
-"""A starting partition."""
+"""A starting partition, and a generator for choices that must be the same every time."""
 
 import numpy as np
 from numpy.random import Generator
+
+
+def fixed_generator() -> Generator:
+    """A small seed would not do: a choice of rows would follow the data simulated from it."""
+    return np.random.default_rng(list(b"hdpzoo"))
 
 
 def seed_partition(values: np.ndarray, n_clusters: int, rng: Generator) -> np.ndarray:

@@ -7,6 +7,7 @@ import xarray as xr
 from arviz_plots import PlotCollection
 from matplotlib.ticker import MaxNLocator
 
+from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges
 from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
@@ -67,7 +68,7 @@ def plot_clusters(
     sizes = np.bincount(partition)
     n_shared = int((sizes > 1).sum())
     # Rows with the same discrete values would hide each other.
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, (len(shown), len(partition)))
+    jitter = fixed_generator().uniform(-0.25, 0.25, (len(shown), len(partition)))
     edges = histogram_edges(shown[0])
     stacked = np.zeros(len(edges) - 1)
     for k in range(n_shared + (n_shared < len(sizes))):

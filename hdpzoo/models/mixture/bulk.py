@@ -62,6 +62,22 @@ def draw_labels(
 
 
 @compiled
+def log_densities(blocks: np.ndarray, log_weights: np.ndarray, n_rows: int) -> np.ndarray:
+    """Each row's log density, given the first atoms and their (1, atom) weights."""
+    result, no_groups = np.empty(n_rows), np.empty(0, np.int64)
+    for start in range(0, n_rows, TILE):
+        tile = np.empty((log_weights.shape[1], min(TILE, n_rows - start)))
+        components.log_likelihood(blocks, start, tile)
+        weigh_tile(tile, log_weights, no_groups, result[start:])
+        for i in range(tile.shape[1]):
+            total = 0.0
+            for k in range(tile.shape[0]):
+                total += tile[k, i]
+            result[start + i] += np.log(total)
+    return result
+
+
+@compiled
 def _anchor(seating: Seating, rng: Generator) -> np.ndarray:
     """Draw each cluster's anchor, and return the (group, cluster) log weights that go with it."""
     n_clusters, labels, anchors = seating.header[0].n_clusters, seating.labels, seating.anchors

@@ -13,13 +13,14 @@ from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.seeding import seed_partition
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.mixture.bulk import Bulk, draw_labels
+from hdpzoo.models.mixture.bulk import Bulk, draw_labels, log_densities
 from hdpzoo.models.mixture.franchise import Franchise
 from hdpzoo.models.mixture.seating import HEADER, SCRATCH_SLOTS, Seating, set_offsets
 from hdpzoo.models.mixture.sweep import Moves, Workspace, run_sweeps, visit_atoms
 
 MAX_CLUSTERS = 5000
 SETTLING_VISITS = 30
+OUTLIERS = 400
 TINY = 1e-300
 
 
@@ -67,7 +68,9 @@ class MixtureChain:
         self.problem, self.rng = problem, rng
         self.components = Components(problem.product, problem.values, n_slots)
         self.work = Workspace(
-            np.empty((n_slots + 1) * (TILE + 1)), np.empty((5, n_rows + 1), dtype=np.int64)
+            np.empty((n_slots + 1) * (TILE + 1)),
+            np.empty((5, n_rows + 1), dtype=np.int64),
+            np.empty(0, np.int64),
         )
 
         groups = problem.codes
@@ -152,12 +155,25 @@ class MixtureChain:
         """Each cluster's share of the rows."""
         return self.seating.sizes[: self.n_clusters] / len(self.seating.labels)
 
+    def log_densities(self) -> np.ndarray:
+        """Each row's log density under atoms drawn given the labels, with the labels summed out."""
+        blocks = self.components.blocks
+        visit_atoms(self.seating, blocks, False, self.work.floats, self.rng)
+        return log_densities(blocks, np.log(self.shares)[None], len(self.seating.labels))
+
+    def _outliers(self) -> np.ndarray:
+        """The least probable rows. In large data, small clusters form and dissolve among these."""
+        densities = self.log_densities()
+        count = min(OUTLIERS, len(densities))
+        return np.sort(np.argpartition(densities, count - 1)[:count])
+
     def run(self, moves: Moves, n_sweeps: int, team: Team | None = None) -> None:
         """Make `n_sweeps` sweeps. A chain keeps the first `team` that it is given."""
+        if moves.in_bulk and not self._bulk:
+            self._bulk = Bulk(self.components, len(self.seating.labels), team or Team(self.rng))
+            self.work = self.work._replace(outliers=self._outliers())
         fixed = self.seating, self.components.blocks, self.franchise, self._priors, moves, self.work
-        if moves.in_bulk:
-            n_rows = len(self.seating.labels)
-            self._bulk = self._bulk or Bulk(self.components, n_rows, team or Team(self.rng))
+        if moves.in_bulk and self._bulk:
             set_offsets(self.seating)
             for _ in range(n_sweeps):
                 self._bulk.run(self.seating, self.rng)

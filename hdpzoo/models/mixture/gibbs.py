@@ -80,13 +80,23 @@ def _move_row(seating: Seating, blocks: np.ndarray, row: int, new: int, rng: Gen
 
 @kernel
 def collapsed_gibbs(
-    seating: Seating, blocks: np.ndarray, n_visits: int, scratch: np.ndarray, rng: Generator
+    seating: Seating,
+    blocks: np.ndarray,
+    among: np.ndarray,
+    n_visits: int,
+    scratch: np.ndarray,
+    rng: Generator,
 ) -> None:
-    """Redraw the labels of a run of rows, each given all others, with the atoms integrated out."""
+    """Redraw the labels of a run of rows, each given all others, with the atoms integrated out.
+
+    The run goes round the rows `among`, or round all if that is empty.
+    """
     labels, held = seating.labels, blocks[components.first_held(blocks) :]
-    row = draw_below(labels.size, rng)
+    length = among.size if among.size else labels.size
+    place = draw_below(length, rng)
     for _ in range(n_visits):
-        row = row + 1 if row + 1 < labels.size else 0
+        place = place + 1 if place + 1 < length else 0
+        row = among[place] if among.size else place
         weights = scratch[: seating.header[0].n_clusters + 1]
         new = draw_index(weights, _weigh_row(seating, blocks, held, row, weights, rng), rng)
         if new != labels[row]:

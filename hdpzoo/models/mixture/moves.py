@@ -10,7 +10,7 @@ from hdpzoo.models.mixture.sweep import Moves
 
 # Labels are drawn in bulk from this many rows, unless groups are too small to fix their weights.
 BULK_ROWS, BULK_ROWS_PER_GROUP = 20_000, 20
-BIRTHS = 40
+BIRTHS, MOST_OUTLIER_VISITS = 40, 8000
 # An atom of up to so many statistics is well enough known for its rows to move given it.
 NARROW, FEW_ROWS = 40, 150
 # The share of a bulk sweep's work that goes to split-merges, and its chance to move tables.
@@ -31,7 +31,7 @@ def default_moves(problem: Problem, n_clusters: int) -> Moves:
     collapsed_rows = min(n_rows, 12_000 // (n_clusters + 4) + n_rows // 64)
     split_merges = 1 + min(n_clusters // 3, 30_000 // n_rows)
     if in_bulk:
-        collapsed_rows = n_rows // 512
+        collapsed_rows = min(n_rows // 100, MOST_OUTLIER_VISITS)
     elif is_narrow and (needs_atoms or collapsed_rows < n_rows) and n_rows > FEW_ROWS:
         collapsed_rows, split_merges = max(collapsed_rows // 4, FEW_ROWS // 2), 2 * split_merges - 1
     return Moves(

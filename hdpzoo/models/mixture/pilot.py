@@ -5,14 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import logsumexp
 
-from hdpzoo.kernels import components
-from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.mixture.chain import MixtureChain, Problem
 from hdpzoo.models.mixture.moves import default_moves
-from hdpzoo.models.mixture.sweep import visit_atoms
 
 MAX_ROWS = 10_000
 MAX_ROUNDS = 12
@@ -64,14 +60,8 @@ def _settle(chain: MixtureChain, problem: Problem) -> list[int]:
 
 def _penalised_fit(chain: MixtureChain) -> float:
     """The log likelihood of a draw with the labels summed out, less half for each parameter."""
-    blocks, n_rows = chain.components.blocks, len(chain.seating.labels)
-    visit_atoms(chain.seating, blocks, False, chain.work.floats, chain.rng)
-    total = 0.0
-    for start in range(0, n_rows, TILE):
-        table = np.empty((chain.n_clusters, min(TILE, n_rows - start)))
-        components.log_likelihood(blocks, start, table)
-        total += logsumexp(table + np.log(chain.shares)[:, None], axis=0).sum()
-    return total - chain.n_clusters * (1 + blocks["n_statistics"].sum()) / 2
+    n_parameters = chain.n_clusters * (1 + chain.components.blocks["n_statistics"].sum())
+    return chain.log_densities().sum() - n_parameters / 2
 
 
 def start_chain(

@@ -13,6 +13,7 @@ from hdpzoo.kernels import components
 from hdpzoo.kernels.cluster_counts import cluster_count_distribution
 from hdpzoo.kernels.draws import draw_columns, draw_table_count
 from hdpzoo.kernels.partitions import ALONE
+from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.mixture.posterior import Posterior, Terms
 from hdpzoo.stats.clusters import Clustering, shares
 from hdpzoo.stats.fit import check_output_size, spread
@@ -109,7 +110,7 @@ class Results(Clustering):
         share = np.minimum(
             np.maximum(MATCHING_ROWS / self.n_rows, MATCHING_ROWS_PER_CLUSTER / sizes), 1
         )
-        rows = np.flatnonzero(np.random.default_rng(0).random(self.n_rows) < share[self.partition])
+        rows = np.flatnonzero(fixed_generator().random(self.n_rows) < share[self.partition])
         members = (self.partition[rows, None] == np.arange(len(sizes))) / share
         for batch in np.array_split(
             draws, -(-len(draws) * self.posterior.n_atoms * len(sizes) // 10**7)

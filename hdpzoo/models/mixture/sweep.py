@@ -40,6 +40,7 @@ class Moves(NamedTuple):
 class Workspace(NamedTuple):
     floats: np.ndarray  # room for a tile of densities in every slot, and one tile more
     lists: np.ndarray  # five rows of integers, longer than the data
+    outliers: np.ndarray  # the rows to which collapsed visits are kept, if any
 
 
 @kernel
@@ -93,7 +94,7 @@ def run_sweeps(
     for sweep in range(n_sweeps):
         if sweep % moves.conditional_every == 0 and not moves.in_bulk:
             visit_atoms(seating, blocks, moves.conditional, work.floats, rng)
-        collapsed_gibbs(seating, blocks, moves.collapsed_rows, work.floats, rng)
+        collapsed_gibbs(seating, blocks, work.outliers, moves.collapsed_rows, work.floats, rng)
         births_and_deaths(seating, blocks, moves.births, work.floats, rng)
         is_full = moves.chance == 1.0 or rng.random() < moves.chance
         for _ in range(moves.split_merges * is_full):

@@ -32,7 +32,7 @@ MOVES = {
     "births": NO_MOVES._replace(births=12),
     "all": NO_MOVES._replace(collapsed_rows=2, split_merges=1, tables=2, conditional=True),
 }
-LARGE = NO_MOVES._replace(births=2, split_merges=1, tables=1, chance=0.2)
+LARGE = NO_MOVES._replace(collapsed_rows=1, births=2, split_merges=1, tables=1, chance=0.2)
 
 
 def sampled(chain, moves):
@@ -45,6 +45,8 @@ def sampled(chain, moves):
 
 def sampled_in_bulk(chain, moves, n_shares):
     team, states = Team(chain.rng, n_shares), []
+    chain.run(moves._replace(in_bulk=True), 0, team)
+    chain.work = chain.work._replace(outliers=np.array([1, 4]))
     for _ in range(N_STATES):
         chain.run(moves._replace(in_bulk=True), 1, team)
         states.append(canonical(chain.seating.labels.tolist()))

@@ -126,3 +126,11 @@ def test_refusals(idata):
     with pytest.raises(ValueError, match="limits are"):
         hz.dp_mixture(np.random.default_rng(0).normal(size=(10, 200)), family="mvnormal")
     assert not hz.impute(idata).data_vars
+
+
+def test_rows_simulated_from_seed_zero_are_matched_like_any_others():
+    steps = np.floor(3 * np.random.default_rng(0).uniform(size=5000))
+    values = 10 * steps + np.random.default_rng(1).normal(size=5000)
+    table = hz.clusters(sample(hz.dp_mixture(values), draws=20, tune=20))[:3]
+    np.testing.assert_allclose(table["weight"], table["size"] / 5000, atol=0.02)
+    np.testing.assert_allclose(np.sort(table["mu[x]"]), [0, 10, 20], atol=0.2)

@@ -129,7 +129,7 @@ def new_data(
     >>> drawn.predictions["y"].shape[-1]
     2
     """
-    if not isinstance(source, xr.DataTree):
+    if hasattr(source, "named_vars"):
         specs = {
             variable.name: (f"{variable.name}_byte", variable.get_value())
             for variable in source.data_vars

@@ -4,19 +4,22 @@ The weights need not sum to one, and each function returns (row, quantile).
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
-from scipy.special import erfcx, ndtri
+from scipy.special import erfcx
 
 from hdpzoo.kernels.exponentials import exp_of_negative
-from hdpzoo.kernels.jit import compiled, fused, kernel
+from hdpzoo.kernels.jit import compiled, fused, inlined, kernel
 
 NEGLIGIBLE = 1e-9  # all the components that are left out hold less than this share together
 TOLERANCE = 1e-7  # of a quantile's probability, relative to its tail
 LARGE_COUNT = 300.0  # above it, `_large_count_cdf` is right to about seven decimals
 
-WEIGHT, CENTER, SCALE = range(3)  # the rows of one mixture's `parts`
+WEIGHT, CENTER, SCALE = range(
+    3
+)  # the rows of one mixture's `parts`; counts use the last as scratch
 
 
 def _tail_series() -> tuple[float, ...]:
@@ -42,10 +45,7 @@ def _normal_cdf(z: float, bell: float) -> float:
 def _gather(
     weights: np.ndarray, centers: np.ndarray, scales: np.ndarray, row: int, parts: np.ndarray
 ) -> int:
-    """Copy the components that matter to one row into `parts`, and return their number.
-
-    Components that have no scales pass that row of `parts`, which is then their scratch.
-    """
+    """Copy the components that matter to one row into `parts`, and return their number."""
     total = 0.0
     for k in range(weights.shape[0]):
         total += weights[k, row]
@@ -57,14 +57,33 @@ def _gather(
     return n
 
 
+@inlined
+def _each_row(
+    solve: Callable[[np.ndarray, int, float], float],
+    weights: np.ndarray,
+    centers: np.ndarray,
+    scales: np.ndarray,
+    q: np.ndarray,
+) -> np.ndarray:
+    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
+    for row in range(weights.shape[1]):
+        n = _gather(weights, centers, scales, row, parts)
+        for j in range(q.size):
+            result[row, j] = solve(parts, n, q[j])
+    return result
+
+
 @kernel
-def _normal_quantile(parts: np.ndarray, n: int, q: float, score: float) -> float:
+def _normal_quantile(parts: np.ndarray, n: int, q: float) -> float:
     """Newton's method within a bracket. The scales are the reciprocals of the spreads."""
     weights, means, scales = parts[WEIGHT], parts[CENTER], parts[SCALE]
+    # No normal's quantile is further out than `reach`, and a logistic's is near it.
+    reach, score = math.sqrt(-2 * math.log(min(q, 1 - q))), math.log(q / (1 - q)) / 1.8
     low, high, point = np.inf, -np.inf, 0.0
     for k in range(n):
-        own = means[k] + score / scales[k]
-        low, high, point = min(low, own), max(high, own), point + weights[k] * own
+        spread = 1 / scales[k]
+        low, high = min(low, means[k] - reach * spread), max(high, means[k] + reach * spread)
+        point += weights[k] * (means[k] + min(max(score, -reach), reach) * spread)
     for _ in range(2000):
         gap, slope = -q, 0.0
         for k in range(n):
@@ -81,22 +100,11 @@ def _normal_quantile(parts: np.ndarray, n: int, q: float, score: float) -> float
 
 
 @compiled
-def _of_normals(
-    weights: np.ndarray, means: np.ndarray, scales: np.ndarray, q: np.ndarray, scores: np.ndarray
-) -> np.ndarray:
-    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
-    for row in range(weights.shape[1]):
-        n = _gather(weights, means, scales, row, parts)
-        for j in range(q.size):
-            result[row, j] = _normal_quantile(parts, n, q[j], scores[j])
-    return result
-
-
 def of_normals(
     weights: np.ndarray, means: np.ndarray, spreads: np.ndarray, q: np.ndarray
 ) -> np.ndarray:
     """Of normal components, each with the same spread in every row."""
-    return _of_normals(weights, means, 1 / spreads, q, ndtri(q))
+    return _each_row(_normal_quantile, weights, means, 1 / spreads, q)
 
 
 @kernel
@@ -138,18 +146,17 @@ def _large_count_quantile(parts: np.ndarray, n: int, q: float) -> float:
     return high
 
 
+@kernel
+def _count_quantile(parts: np.ndarray, n: int, q: float) -> float:
+    level = min(q, 1 - 2 * NEGLIGIBLE)
+    count = _small_count_quantile(parts, n, level)
+    return count if count < np.inf else _large_count_quantile(parts, n, level)
+
+
 @compiled
 def of_counts(weights: np.ndarray, rates: np.ndarray, q: np.ndarray) -> np.ndarray:
     """Of Poisson components: the least counts whose cumulative probabilities reach q."""
-    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
-    for row in range(weights.shape[1]):
-        n = _gather(weights, rates, parts[SCALE], row, parts)
-        for j in range(q.size):
-            level = min(q[j], 1 - 2 * NEGLIGIBLE)
-            result[row, j] = _small_count_quantile(parts, n, level)
-            if result[row, j] == np.inf:
-                result[row, j] = _large_count_quantile(parts, n, level)
-    return result
+    return _each_row(_count_quantile, weights, rates, np.zeros(len(weights)), q)
 
 
 @kernel
@@ -172,9 +179,4 @@ def _point_quantile(parts: np.ndarray, n: int, q: float) -> float:
 @compiled
 def of_points(weights: np.ndarray, values: np.ndarray, q: np.ndarray) -> np.ndarray:
     """Of components that are single values: the least whose cumulative weights reach q."""
-    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
-    for row in range(weights.shape[1]):
-        n = _gather(weights, values, parts[SCALE], row, parts)
-        for j in range(q.size):
-            result[row, j] = _point_quantile(parts, n, q[j])
-    return result
+    return _each_row(_point_quantile, weights, values, np.zeros(len(weights)), q)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from hdpzoo.data.arguments import positive_number
 from hdpzoo.data.columns import Column, encode, label_of
 from hdpzoo.families.regression_base import COEFFICIENTS
 from hdpzoo.models.regression.results import Results
@@ -36,7 +37,9 @@ class Slices:
             raise ValueError("The formula has no covariate to plot against.")
         self.inputs = results.fit.constant("inputs")
         self.label = reader.formula.response_column.name
-        self._fixed, at = {}, dict(at or {})
+        if not isinstance(at, Mapping | pd.Series | None):
+            raise ValueError(f"`at` must be a dict of columns and their values; got {at!r:.80}.")
+        self._fixed, at = {}, {} if at is None else dict(at)
         self._group, self.rows = len(reader.groups), np.arange(len(self.inputs))
         if reader.group_column in at and label_of(at[reader.group_column]) in reader.groups:
             self._group = reader.groups.index(label_of(at[reader.group_column]))
@@ -44,13 +47,17 @@ class Slices:
         for j, column in enumerate(self.columns):
             if column.name in at:
                 self._fixed[j] = encode(column, pd.Series([at[column.name]]))[0]
+                if np.isnan(self._fixed[j]):
+                    raise ValueError(f"`at` gives no value for {column.name!r}.")
         known = [
             *reader.formula.inputs.names,
             *filter(None, (reader.exposure, reader.group_column)),
         ]
         for name in [name for name in at if name not in known][:1]:
             raise ValueError(f"`at` names {name!r}, and the model's columns are {known}.")
-        self._exposure = float(at.get(reader.exposure or "", 1.0))
+        self._exposure = positive_number(
+            f"at[{reader.exposure!r}]", at.get(reader.exposure or "", 1.0)
+        )
         # Counts are shown as they would be at the exposure of the paths.
         self.response = results.fit.constant("y").astype(float)
         if reader.exposure:
@@ -64,7 +71,7 @@ class Slices:
             free = [j for j in range(len(names)) if j not in self._fixed]
             numbers = [j for j in free if self.columns[j].kind == "number"]
             return (numbers or free or [0])[:MOST_PANELS]
-        chosen = [covariates] if isinstance(covariates, str) else list(covariates)
+        chosen = [covariates] if np.isscalar(covariates) else list(covariates)
         if not chosen or not {*chosen} <= {*names}:
             raise ValueError(f"The covariates to plot must be among {names}; got {covariates!r}.")
         return [names.index(name) for name in chosen]

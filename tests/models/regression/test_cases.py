@@ -173,6 +173,20 @@ def panel(figure):
     return figure.viz["plot"].values.ravel()[0]
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"at": {"$cost$": None}}, "`at` gives no value for"),
+        ({"at": {"z": 1}}, "`at` names 'z'"),
+        ({"at": ["x"]}, "`at` must be a dict"),
+        ({"covariates": 0}, "must be among"),
+    ],
+)
+def test_bad_arguments_of_a_plot_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        hz.plot_regression(separable(), **options)
+
+
 def test_plots_show_what_the_results_say():
     x, mean = panel(hz.plot_regression(crossing())).lines[0].get_data()
     np.testing.assert_allclose(mean, hz.predict(crossing(), x))

@@ -32,9 +32,8 @@ SMALLEST_CELL = 20_000  # tokens; with fewer, starting a thread costs more than 
 def useful_team(tokens: Tokens, team: Team, rng: Generator) -> Team:
     """As much of `team` as the corpus has work for."""
     cells = math.isqrt(tokens.words.size // SMALLEST_CELL)
-    return Team(
-        rng, max(min(team.size, cells, tokens.starts.size - 1, tokens.n_words), 1), team.workers
-    )
+    size = min(team.size, cells, tokens.starts.size - 1, tokens.n_words)
+    return Team(rng, max(size, 1), team.workers)
 
 
 class Rotation:
@@ -95,7 +94,8 @@ class Rotation:
 
 def _closed_copy(slots: Slots) -> Slots:
     """The slots with no topic to enter, and no mass for a new one."""
-    copy = Slots(*(array[: slots.n_slots[0] + 4].copy() for array in slots))
+    used = [array[: slots.n_slots[0]] for array in slots[:-2]]
+    copy = Slots._make(array.copy() for array in [*used, slots.n_slots, slots.scalars])
     copy.scales[:] = copy.scalars[UNUSED_MASS] = 0.0
     return copy
 

@@ -1,9 +1,11 @@
 """The collapsed franchise sampler of the untruncated model, a sweep at a time."""
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.team import Team
+from hdpzoo.kernels.team import Team, cut
 from hdpzoo.models.topics.franchise import SMOOTHING, UNUSED_MASS, rename, seated_franchise
 from hdpzoo.models.topics.kept import Kept
 from hdpzoo.models.topics.layout import Tokens
@@ -11,7 +13,7 @@ from hdpzoo.models.topics.rates import empty_rates
 from hdpzoo.models.topics.rotation import Rotation
 from hdpzoo.models.topics.split_merge import empty_halves, split_and_merge
 from hdpzoo.models.topics.tables import empty_seats, move_tables
-from hdpzoo.models.topics.top_level import Priors, empty_tally, update_top_level
+from hdpzoo.models.topics.top_level import Priors, count_tables, empty_tally, update_top_level
 
 # Up to this many tokens, each sweep makes every kind of move in every document.
 SMALL_CORPUS = 5000
@@ -54,15 +56,39 @@ class TopicChain:
         franchise, scalars, rng = self.franchise, self.slots.scalars, self.rng
         smoothing = scalars[SMOOTHING]
         scalars[SMOOTHING] = max(smoothing, least_smoothing)
-        # One thread makes the large moves while the others wait, so it makes only its share.
-        share = 1 / self.team.size
-        if share == 1 or rng.random() < share:
+        # The other threads wait for a split or a merge, so one thread makes only its share.
+        if self.team.size == 1 or rng.random() < 1 / self.team.size:
             tries = max(int(SPLIT_MERGE_TRIES * self.effort), 1)
             split_and_merge(franchise, self.halves, tries, rng)
         self.rotation.move_tokens(self.by_word, 2 * self.effort, rng)
-        move_tables(franchise, self.rates, self.seats, self.effort * share, rng)
+        logp = self.seat_tables(self.effort)
         scalars[SMOOTHING] = smoothing
-        return update_top_level(franchise, self.tally, self.priors, self.team, rng)
+        return logp + update_top_level(franchise, self.tally, self.priors, rng)
+
+    def seat_tables(self, effort: float) -> float:
+        """Move the tables of a share `effort` of the documents, then count those of all.
+
+        A table's words span all blocks, so only one thread can move tables. It takes its share of
+        that work, in a run of documents, while the others count the rest.
+        """
+        team, lists = self.team, self.franchise.document_lists
+        first, end, parts = 0, len(lists.spans), [lists.spans]
+        if team.size > 1:
+            length = math.ceil(end * effort / team.size)
+            first = int(self.rng.random() * (end + length - 1)) - length + 1
+            first, end, effort = max(first, 0), min(first + length, end), 1.0
+            rest = np.concatenate([lists.spans[:first], lists.spans[end:]])
+            parts = [
+                lists.spans[first:end],
+                *(rest[part] for part in cut(len(rest), team.size - 1)),
+            ]
+
+        def seat(spans: np.ndarray, tables: np.ndarray, rng: Generator) -> float:
+            if spans is parts[0]:
+                move_tables(self.franchise, self.rates, self.seats, first, end, effort, rng)
+            return count_tables(lists._replace(spans=spans), self.slots, tables, rng)
+
+        return sum(team.map(seat, parts, self.tally.tables, team.rngs))
 
     def occupied(self) -> np.ndarray:
         """The slots that hold tokens."""

@@ -40,12 +40,18 @@ def empty_seats(franchise: Franchise) -> Seats:
 
 @kernel
 def move_tables(
-    franchise: Franchise, cache: Rates, seats: Seats, effort: float, rng: Generator
+    franchise: Franchise,
+    cache: Rates,
+    seats: Seats,
+    first: int,
+    end: int,
+    effort: float,
+    rng: Generator,
 ) -> None:
-    """Seat a share `effort` of the documents, and offer each table of several another topic."""
+    """Seat a share `effort` of documents first:end, and offer each table of several a topic."""
     cuts, own = franchise.by_document.cuts, franchise.document_lists
     reset_rates(franchise.slots, cache)
-    for document in range(len(own.spans)):
+    for document in range(first, end):
         if rng.random() >= effort:
             continue
         start, stop = signed(cuts[0, document]), signed(cuts[-1, document])

@@ -1,7 +1,6 @@
 """Updates of the top-level weights and of the hyperparameters."""
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from hdpzoo.kernels.hyperparameters import (
     update_group_concentration,
 )
 from hdpzoo.kernels.jit import kernel
-from hdpzoo.kernels.team import Team
 from hdpzoo.models.topics.franchise import (
     CONCENTRATION,
     GROUP_CONCENTRATION,
@@ -38,7 +36,7 @@ class Tally(NamedTuple):
     """What the hyperparameters and the weights depend on, and room to count it."""
 
     lengths: np.ndarray  # of the documents, sorted
-    tables: np.ndarray  # of each topic, in each block of documents
+    tables: np.ndarray  # of each topic, in each thread's documents
     histogram: np.ndarray  # how many (word, topic) pairs have each count; zero between uses
     counts: np.ndarray  # the distinct counts
     repeats: np.ndarray  # and how many pairs have each
@@ -56,28 +54,24 @@ def empty_tally(franchise: Franchise) -> Tally:
     )
 
 
-def update_top_level(
-    franchise: Franchise, tally: Tally, priors: Priors, team: Team, rng: Generator
-) -> float:
-    """Draw the table counts, then the hyperparameters and the weights.
+def update_top_level(franchise: Franchise, tally: Tally, priors: Priors, rng: Generator) -> float:
+    """Draw the hyperparameters and the weights, given the table counts.
 
-    Returns log p(words, labels | β, α, η), with β and α as they were.
+    Returns what log p(words, labels | β, α, η) holds besides the terms of `count_tables`.
     """
-    slots, lists, edges = franchise.slots, franchise.document_lists, franchise.document_edges
-    blocks = [lists._replace(spans=lists.spans[first:end]) for first, end in pairwise(edges)]
-    seated = sum(team.map(_count_tables, blocks, [slots] * team.size, tally.tables, team.rngs))
-    seated += _update_weights(slots, tally, priors, rng)
-    return seated + _update_smoothing(franchise.word_lists, slots, tally, priors.smoothing, rng)
+    slots = franchise.slots
+    logp = _update_weights(slots, tally, priors, rng)
+    return logp + _update_smoothing(franchise.word_lists, slots, tally, priors.smoothing, rng)
 
 
 @kernel
-def _count_tables(lists: Lists, slots: Slots, tables: np.ndarray, rng: Generator) -> float:
+def count_tables(lists: Lists, slots: Slots, tables: np.ndarray, rng: Generator) -> float:
     """Draw each topic's number of tables, and return Σ_dk log (α·β_k)^(n_dk), in rising powers.
 
     After i others, a customer joins a table with probability i / (i + α·β_k). One uniform draw
     serves until the product of those probabilities falls below it.
     """
-    tables[: slots.n_slots[0]] = 0
+    tables[:] = 0
     logp, product, joining, rising = 0.0, 1.0, 1 / (1 - rng.random()), 1.0
     for document in range(len(lists.spans)):
         for position in range(lists.spans[document, 0], lists.spans[document, 1]):

@@ -72,10 +72,15 @@ def new_chain(tokens, n_topics, seed, threads=1):
     )
 
 
+def redraw_weights(chain):
+    logp = chain.seat_tables(0.0)
+    return logp + update_top_level(chain.franchise, chain.tally, NO_PRIORS, chain.rng)
+
+
 def assert_enumerated(move, n_steps, seed, threads=1):
     chain, visited = new_chain(tokens_of(DOCUMENTS), 2, seed, threads), []
     for step in range(n_steps):
-        update_top_level(chain.franchise, chain.tally, NO_PRIORS, chain.team, chain.rng)
+        redraw_weights(chain)
         move(chain, step)
         visited.append(canonical(chain.franchise.labels.tolist()))
     assert_frequencies(visited, exact_posterior())
@@ -98,8 +103,11 @@ def test_each_move_gives_the_enumerated_posterior(move):
 def test_two_threads_give_the_enumerated_posterior():
     def move(chain, step):
         chain.rotation.move_tokens(step % 2 == 1, 0.5, chain.rng)
+        if step % 5 == 0:
+            redraw_weights(chain)
+            chain.sweep()
 
-    assert_enumerated(move, 25_000, seed=1, threads=2)
+    assert_enumerated(move, 20_000, seed=1, threads=2)
 
 
 def test_table_moves_keep_the_enumerated_posterior():
@@ -109,7 +117,7 @@ def test_table_moves_keep_the_enumerated_posterior():
         if step % 8 == 0:
             MOVES["tokens"](chain, step)
         hasty = chain.seats._replace(first_few=1, hopeless=0.1)
-        move_tables(chain.franchise, chain.rates, hasty, 1.0, chain.rng)
+        move_tables(chain.franchise, chain.rates, hasty, 0, 2, 1.0, chain.rng)
 
     assert_enumerated(move, 100_000, seed=2)
 
@@ -310,7 +318,7 @@ def test_the_recorded_logp_is_that_of_the_words_and_labels():
     for labels in np.split(franchise.labels, tokens.starts[1:-1]):
         exact += np.sum(gammaln(prior + np.bincount(labels, minlength=6)) - gammaln(prior))
         exact -= gammaln(lower + labels.size) - gammaln(lower)
-    logp = update_top_level(franchise, chain.tally, NO_PRIORS, chain.team, chain.rng)
+    logp = redraw_weights(chain)
     assert logp == pytest.approx(exact, rel=1e-10)
 
 

@@ -50,8 +50,7 @@ def _log_densities(product: Product, *inputs: np.ndarray) -> np.ndarray:
     dynamics = _dynamics(weights, transitions, n_atoms)
     held = Components(product, product.check(values, "data"), n_atoms)
     views = held.variables(n_atoms)
-    names = [block.names[name] for block in product.blocks for name in block.layout.parameters]
-    for name, parameter in zip(names, parameters, strict=True):
+    for name, parameter in zip(product.parameters, parameters, strict=True):
         views[name][...] = parameter
     table = np.empty((TILE, dynamics.initial.size))
     return filter_steps(held.blocks, n_atoms, False, first, dynamics, table)

@@ -69,8 +69,7 @@ class Posterior:
         self.n_draws, self.n_atoms = self._weights.shape
         if self._transitions.shape[1:] != (self.n_atoms, self.n_atoms):
             raise ValueError("`transitions` must have a row and a column for each of `weights`.")
-        names = [block.names[p] for block in self.product.blocks for p in block.layout.parameters]
-        self._parameters = {name: fit.flat(name) for name in names}
+        self._parameters = {name: fit.flat(name) for name in self.product.parameters}
         self._hyperparameters = {name: fit.flat(name) for name in self.product.learned}
         # Under another sampler the model is truncated, and its last atom is like any other.
         self._has_leftover = fit.has("state_exits", "sample_stats")

@@ -139,7 +139,7 @@ def scaling(train, test, vocabulary):
         "ten copies": train * 10,
     }.items():
         model = hz.hdp_topics(documents, vocabulary=vocabulary)
-        times = []
+        times, n_topics = [], int(2 * sum(map(len, documents)) ** 0.5)
         pm.sample(
             6,
             tune=34,
@@ -147,11 +147,12 @@ def scaling(train, test, vocabulary):
             model=model,
             quiet=True,
             random_seed=1,
-            crf_gibbs={"sweeps": 1},
+            crf_gibbs={"sweeps": 1, "initial_clusters": n_topics},
             callback=lambda times=times, **_: times.append(time.process_time()),
         )
         tracemalloc.start()
-        n_topics = sample(model, 12)[0].sample_stats["n_clusters"].values[0, -1]
+        idata, _ = sample(model, 12, initial_clusters=n_topics)
+        n_topics = idata.sample_stats["n_clusters"].values[0, -1]
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         sweep = 1e3 * np.median(np.diff(times[20:]))

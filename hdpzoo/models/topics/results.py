@@ -12,9 +12,6 @@ import pandas as pd
 import xarray as xr
 
 from hdpzoo.data.arguments import whole_number
-from hdpzoo.models.topics.quality import coherence as coherence
-from hdpzoo.models.topics.quality import perplexity as perplexity
-from hdpzoo.models.topics.quality import topic_reliability as topic_reliability
 from hdpzoo.models.topics.states import TopicFit, TopicStates
 from hdpzoo.stats.clusters import Seed
 

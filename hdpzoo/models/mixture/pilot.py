@@ -38,9 +38,9 @@ def run_pilot(problem: Problem) -> Pilot:
     chains = [MixtureChain.seeded(sample, n_clusters, rng) for n_clusters in starts]
     runs = [(chain, _settle(chain, sample)) for chain in chains]
     chain, seen = max(runs, key=lambda run: _penalised_fit(run[0]))
-    # More rows resolve more clusters. The power is a generous guess.
-    growth = (len(problem.values) / len(sample.values)) ** 0.2
-    return Pilot(round(growth * np.mean(seen)), round(growth * max(seen)), chain.shares)
+    # More rows resolve more clusters. The first power is a guess, and the second a generous one.
+    growth = len(problem.values) / len(sample.values)
+    return Pilot(round(growth**0.2 * np.mean(seen)), round(growth**0.3 * max(seen)), chain.shares)
 
 
 def _settle(chain: MixtureChain, problem: Problem) -> list[int]:

@@ -112,6 +112,11 @@ def test_partitions(case, moves):
     check(case, MOVES[moves], PRIOR)
 
 
+@pytest.mark.parametrize("case", ["unknown noise", "poisson"])
+def test_partitions_under_the_moves_for_large_data(case):
+    check(case, NO_MOVES._replace(births=6, in_bulk=True), PRIOR)
+
+
 @pytest.mark.parametrize("moves", [*MOVES, "tables"])
 @pytest.mark.parametrize("case", ["unknown noise", "poisson"])
 def test_partitions_with_groups(case, moves):

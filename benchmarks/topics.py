@@ -160,7 +160,7 @@ def scaling(train, test, vocabulary):
 
 
 def threads(train, test, vocabulary):
-    for label, documents, sweeps in [("all", train, 600), ("ten copies", train * 10, 120)]:
+    for label, documents, sweeps in [("all", train, 300), ("ten copies", train * 10, 120)]:
         model, totals = hz.hdp_topics(documents, vocabulary=vocabulary), {1: 0.0, 2: 0.0}
         sample(model, 2, threads=2)  # compiles
         for seed, n in itertools.product(range(3), totals):

@@ -36,7 +36,7 @@ class Rates(NamedTuple):
     rates: np.ndarray
     floors: np.ndarray
     block_sums: np.ndarray
-    total: np.ndarray  # the first number; the others keep it from another thread's
+    total: np.ndarray  # one number, in a cache line that no other thread uses
     local: np.ndarray  # the row's tokens in each topic; zero between rows
     running: np.ndarray  # the weight of a column's list before each stride
 
@@ -49,7 +49,7 @@ def empty_rates(slots: Slots) -> Rates:
         rates=np.zeros(max(size, BLANK + 1)),
         floors=np.zeros(size),
         block_sums=np.zeros(n_blocks),
-        total=np.zeros(16),
+        total=np.zeros(17)[8:9],
         local=np.zeros(size, np.int32),
         running=np.zeros(size),
     )

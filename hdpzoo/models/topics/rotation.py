@@ -27,6 +27,7 @@ from hdpzoo.models.topics.moves import Cell, cell_of, move_tokens
 from hdpzoo.models.topics.rates import empty_rates
 
 SMALLEST_CELL = 20_000  # tokens; with fewer, starting a thread costs more than it saves
+LONG_PASS = 1_500_000  # the same, for a pass that only reads or copies the labels
 
 
 def useful_team(tokens: Tokens, team: Team, rng: Generator) -> Team:
@@ -55,8 +56,14 @@ class Rotation:
             return move_tokens(cell, slots, caches[0], self._entered[0], effort, rng)
         n_words, widths = franchise.word_edges[-1], np.diff(franchise.word_edges).astype(float)
         block_sizes = np.zeros((size, slots.sizes.size), np.int32)
-        _count_blocks(franchise.word_lists, franchise.word_edges, block_sizes)
-        held = [self._topics_in(block, -1) for block in range(size)]
+
+        def survey(block: int) -> np.ndarray:
+            first, end = franchise.word_edges[block : block + 2]
+            _count_block(franchise.word_lists, first, end, block_sizes[block])
+            return self._topics_in(block, -1)
+
+        each = self._team.map if franchise.labels.size > LONG_PASS else map
+        held: list[np.ndarray] = list(each(survey, range(size)))
 
         def move(turn: int, block: int, view: Slots, share: int) -> np.ndarray:
             cell = cell_of(franchise, by_word, (block - turn) % size, block)
@@ -101,11 +108,10 @@ def _closed_copy(slots: Slots) -> Slots:
 
 
 @kernel
-def _count_blocks(lists: Lists, edges: np.ndarray, sizes: np.ndarray) -> None:
-    for block in range(len(sizes)):
-        for word in range(edges[block], edges[block + 1]):
-            for position in range(lists.spans[word, 0], lists.spans[word, 1]):
-                sizes[block, lists.topics[position]] += lists.counts[position]
+def _count_block(lists: Lists, first: int, end: int, sizes: np.ndarray) -> None:
+    for word in range(first, end):
+        for position in range(lists.spans[word, 0], lists.spans[word, 1]):
+            sizes[lists.topics[position]] += lists.counts[position]
 
 
 @kernel

@@ -10,7 +10,7 @@ from hdpzoo.models.topics.franchise import SMOOTHING, UNUSED_MASS, rename, seate
 from hdpzoo.models.topics.kept import Kept
 from hdpzoo.models.topics.layout import Tokens
 from hdpzoo.models.topics.rates import empty_rates
-from hdpzoo.models.topics.rotation import Rotation
+from hdpzoo.models.topics.rotation import LONG_PASS, Rotation
 from hdpzoo.models.topics.split_merge import empty_halves, split_and_merge
 from hdpzoo.models.topics.tables import empty_seats, move_tables
 from hdpzoo.models.topics.top_level import Priors, count_tables, empty_tally, update_top_level
@@ -102,8 +102,10 @@ class TopicChain:
         """Each token's topic, with the occupied slots called by `names`."""
         table = np.zeros(self.slots.n_slots[0], np.int16)
         table[self.occupied()] = names
-        renamed = np.empty(self.franchise.labels.size, np.int16)
-        rename(self.franchise.labels, table, renamed)
+        labels = self.franchise.labels
+        renamed = np.empty(labels.size, np.int16)
+        parts = cut(labels.size, self.team.size if labels.size > LONG_PASS else 1)
+        self.team.map(lambda part: rename(labels[part], table, renamed[part]), parts)
         return renamed
 
     def state(self) -> Kept:

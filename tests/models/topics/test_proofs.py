@@ -16,7 +16,7 @@ import hdpzoo as hz
 from hdpzoo.graph.sampler import Chain, Hyperparameter
 from hdpzoo.kernels.hyperparameters import FIXED, Prior
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.topics import rotation, states
+from hdpzoo.models.topics import rotation, states, sweep
 from hdpzoo.models.topics.kept import Kept, read_state
 from hdpzoo.models.topics.layout import unfold
 from hdpzoo.models.topics.split_merge import split_and_merge
@@ -142,6 +142,8 @@ def test_the_draws_follow_the_number_of_threads_and_not_of_cores(monkeypatch):
         return pm.sample(20, tune=0, chains=1, model=model, **options)
 
     threaded = run(3, cores=3)
+    for module in (rotation, sweep):
+        monkeypatch.setattr(module, "LONG_PASS", 0)
     assert_same_run(threaded, run(3, cores=1))
     assert not threaded.posterior.equals(run(1, cores=3).posterior)
 
@@ -285,8 +287,8 @@ def test_a_new_documents_proportions_are_their_posterior_mean(long_list, monkeyp
 def test_the_sparse_counts_always_match_the_labels(documents, n_topics, threads):
     tokens = tokens_of(documents, 9)
     chain = new_chain(tokens, n_topics, seed=0, threads=threads)
-    for sweep in range(20):
-        chain.by_word = sweep % 2 == 0
+    for step in range(20):
+        chain.by_word = step % 2 == 0
         logp = chain.sweep()
     franchise, slots = chain.franchise, chain.slots
     for rows, lists in (

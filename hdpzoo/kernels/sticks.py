@@ -10,6 +10,7 @@ from hdpzoo.kernels.draws import draw_index, draw_log_gamma, log_add
 from hdpzoo.kernels.jit import compiled
 
 UNOCCUPIED = -1
+BLOCK = 32  # atoms are picked a block at a time, so that thousands of them stay cheap
 
 
 class Sticks(NamedTuple):
@@ -43,16 +44,18 @@ def break_sticks(
     log_weights = np.empty(length)
     logits = np.empty(length)
     waiting = np.empty(n_occupied)
+    blocks = np.zeros(n_occupied // BLOCK + 1)
     for k in range(n_occupied):
         waiting[k] = max(math.exp(log_masses[k]), 1e-300)
+        blocks[k // BLOCK] += waiting[k]
     n_waiting, n_broken = n_occupied, n_occupied
     log_leftover = log_masses[n_occupied]
     binds = n_occupied > n_sticks
 
     for position in range(length):
         occupied_mass = 0.0
-        for k in range(n_occupied):
-            occupied_mass += waiting[k]
+        for k in range(blocks.size):
+            occupied_mass += blocks[k]
         skips = rng.random() * (occupied_mass + math.exp(log_leftover)) >= occupied_mass
         if skips and n_waiting < length - position:
             n_broken += 1
@@ -64,10 +67,14 @@ def break_sticks(
             log_leftover += rest - whole
         else:
             binds = binds or skips
-            atom = draw_index(waiting, occupied_mass, rng)
+            block = draw_index(blocks, occupied_mass, rng) if blocks.size > 1 else 0
+            own = waiting[block * BLOCK : (block + 1) * BLOCK]
+            atom = block * BLOCK + draw_index(own, blocks[block], rng)
             atoms[position] = atom
             log_weights[position] = log_masses[atom]
-            waiting[atom] = 0.0
+            waiting[atom] = blocks[block] = 0.0
+            for k in range(own.size):
+                blocks[block] += own[k]
             n_waiting -= 1
 
     log_rest = log_leftover

@@ -101,7 +101,8 @@ def threads():
     cases = {
         "dp_mixture, a million rows": (hz.dp_mixture, simulated.points(10**6, skew=0.4)[0], 300),
         "hdp_topics, 2 million tokens": (hz.hdp_topics, simulated.documents(2 * 10**6), 150),
-        "hdp_hmm, 200 sequences of 1,000": (hz.hdp_hmm, np.split(series, 200), 400),
+        "hdp_hmm, 200 sequences of 1,000": (hz.hdp_hmm, np.split(series, 200), 700),
+        "hdp_hmm, 2,000 sequences of 100": (hz.hdp_hmm, np.split(series, 2000), 700),
     }
     for title, (factory, data, draws) in cases.items():
         model, seconds = factory(data), {1: [], 2: []}

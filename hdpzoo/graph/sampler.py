@@ -78,7 +78,7 @@ class Sampler(ABC):
 
         `fit` is of the same model and data, but may have come from any file.
         """
-        raise NotImplementedError
+        raise ValueError(f"{type(self).__name__} has no `last_state`, so its runs cannot go on.")
 
     @abstractmethod
     def start(self, chain: Chain) -> None:

@@ -1,6 +1,7 @@
 """The step method that `pm.sample` picks for our models."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from hdpzoo.graph.pacing import Pace
 from hdpzoo.graph.recording import recorded_bytes
 from hdpzoo.graph.run import Run, current_run
 from hdpzoo.graph.sampler import Chain, Footprint, Sampler, plan_of
-from hdpzoo.kernels.team import Team
+from hdpzoo.kernels.team import Team, kept_threads
 
 MAX_THREADS = 256
 
@@ -151,26 +152,18 @@ class CRFGibbs(BlockedStep):
         super().setup_chain(rng, tune, draws)
         # PyMC does not pass the chain's number, but spawns the chains' generators in order.
         keys = getattr(self.rng.bit_generator.seed_seq, "spawn_key", None) or (0,)
-        workers = self._run.cores_per_chain if self._threads > 1 else 1
+        self._workers = min(self._threads, self._run.cores_per_chain) if self._threads > 1 else 1
         self.tune = tune > 0
         self._paces = []
         for binding, endings in zip(self._bindings, self._endings, strict=True):
-            sampler = binding.sampler
             ending = endings[keys[0] % len(endings)] if endings else None
             # The seed of the first run must not serve the same random numbers again.
-            rng = ending.generator(self.rng) if ending else self.rng
-            team, previous = Team(rng, self._threads, workers), ending.state if ending else None
-            sampler.start(
-                Chain(rng, sum(keys), tune, draws, self._initial_clusters, team, previous)
-            )
-            fixed = self._sweeps or (ending.sweeps if ending else None)
-            # No number of our sweeps hastens a hyperparameter that another step moves.
-            limit = (
-                min(sampler.max_sweeps, 2 * sampler.sweeps)
-                if binding.follows
-                else sampler.max_sweeps
-            )
-            self._paces.append(Pace(fixed or sampler.sweeps, fixed or limit))
+            own = ending.generator(self.rng) if ending else self.rng
+            team = Team(own, self._threads, self._workers)
+            chain = Chain(own, sum(keys), tune, draws, self._initial_clusters, team)
+            with self._with_threads():
+                binding.sampler.start(chain._replace(previous=ending.state) if ending else chain)
+            self._paces.append(_pace(binding, self._sweeps or (ending.sweeps if ending else None)))
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Make one draw."""
@@ -178,7 +171,8 @@ class CRFGibbs(BlockedStep):
             self.setup_chain(self.rng, 0, 1)
         recorded = {}
         for binding, pace in zip(self._bindings, self._paces, strict=True):
-            updates, statistics = binding.advance(point, pace.sweeps)
+            with self._with_threads():
+                updates, statistics = binding.advance(point, pace.sweeps)
             point = point | updates
             for name, value in (statistics | {"sweeps": pace.sweeps}).items():
                 recorded[binding.full(name)] = value
@@ -186,6 +180,9 @@ class CRFGibbs(BlockedStep):
                 scalars = [float(value) for value in updates.values() if value.ndim == 0]
                 pace.observe([*scalars, *(statistics[name] for name in binding.sampler.watched)])
         return point, [recorded]
+
+    def _with_threads(self) -> AbstractContextManager[object]:
+        return kept_threads(self._workers) if self._workers > 1 else nullcontext()
 
     def _progressbar_config(self, n_chains: int = 1) -> tuple[list[TextColumn], dict[str, Any]]:
         headings = {
@@ -201,6 +198,13 @@ class CRFGibbs(BlockedStep):
     def _make_progressbar_update_functions(self) -> tuple[Callable[..., dict[str, Any]]]:
         shown = [binding.full(binding.sampler.progress[0]) for binding in self._bindings]
         return (lambda stats: {f"hdpzoo_{i}": stats[name] for i, name in enumerate(shown)},)
+
+
+def _pace(binding: Binding, fixed: int | None) -> Pace:
+    sampler = binding.sampler
+    # No number of our sweeps hastens a hyperparameter that another step moves.
+    limit = min(sampler.max_sweeps, 2 * sampler.sweeps) if binding.follows else sampler.max_sweeps
+    return Pace(fixed or sampler.sweeps, fixed or limit)
 
 
 STEP_METHODS.append(CRFGibbs)

@@ -1,18 +1,38 @@
 """The threads that share one chain's work."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from numpy.random import Generator
 
+_POOL: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+@contextmanager
+def kept_threads(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Let the teams in this block use the same threads, which start when needed and end with it.
+
+    So none is left for a later fork to inherit.
+    """
+    if pool := _POOL.get():
+        yield pool
+        return
+    with ThreadPoolExecutor(max(workers - 1, 1)) as pool:
+        token = _POOL.set(pool)
+        try:
+            yield pool
+        finally:
+            _POOL.reset(token)
+
 
 class Team:
     """Splits work into `size` shares, and runs them on `workers` threads.
 
-    Each share has its own generator, so the draws depend on `size` and never on `workers`. Threads
-    last for one call only, which leaves none for a later fork to inherit.
+    Each share has its own generator, so the draws depend on `size` and never on `workers`.
     """
 
     def __init__(self, rng: Generator, size: int = 1, workers: int = 1) -> None:
@@ -25,10 +45,9 @@ class Team:
         if self.workers == 1 or len(calls) == 1:
             return _call_each(calls)
         first, *others = (calls[part] for part in cut(len(calls), self.workers))
-        with ThreadPoolExecutor(len(others)) as pool:
+        with kept_threads(self.workers) as pool:
             futures = [pool.submit(_call_each, part) for part in others]
-            results = _call_each(first)
-        return results + [result for future in futures for result in future.result()]
+            return _call_each(first) + [result for future in futures for result in future.result()]
 
 
 def cut(length: int, n_parts: int) -> list[slice]:

@@ -9,6 +9,7 @@ import xarray as xr
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 
+from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.topics.states import TopicFit
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.plots.topics import choose_topics
@@ -117,7 +118,7 @@ def _against(canvas: Canvas, axes: Axes, values: pd.Series, shares: pd.Series, s
             axes.set_ylim(top=min(max(2.5 * means[1].max(), shares.quantile(0.98)), 1.0))
     else:
         codes, labels = pd.factorize(values, sort=True)
-        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, codes.size)
+        jitter = fixed_generator().uniform(-0.25, 0.25, codes.size)
         canvas.draw("points", axes.scatter, codes + jitter, shares, **points)
         places = np.arange(len(labels))
         ends = places - 0.35, places + 0.35

@@ -1,6 +1,5 @@
 """From the chain's state to PyMC's draws."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,14 @@ import numpy as np
 
 from hdpzoo.data.documents import ADVICE
 from hdpzoo.data.stripes import STATISTIC
-from hdpzoo.graph.sampler import STICK_STATISTICS, Chain, Footprint, Inputs, Sampler
+from hdpzoo.graph.sampler import (
+    STICK_STATISTICS,
+    Chain,
+    Footprint,
+    Inputs,
+    Sampler,
+    stick_statistics,
+)
 from hdpzoo.kernels.sticks import UNOCCUPIED, break_sticks
 from hdpzoo.models.topics.franchise import CONCENTRATION
 from hdpzoo.models.topics.kept import Kept, read_state, state_striper, write_state
@@ -90,11 +96,6 @@ class TopicSampler(Sampler):
         if self._tokens.order is not None:
             seating[self._tokens.order] = seating.copy()
         values = dict(zip(Priors._fields, scalars.tolist(), strict=False))
-        return values | {"sticks": sticks.logits[:last], "seating": seating}, {
-            "n_clusters": places.size,
-            "partition_logp": logp,
-            "truncation_binds": sticks.binds,
-            "leftover_mass": math.exp(sticks.log_leftover)
-            + np.exp(sticks.log_weights[last:]).sum(),
-            STATISTIC: self._striper.stripe(lambda: write_state(chain.state())),
-        }
+        statistics = stick_statistics(sticks, last, places.size, logp)
+        statistics[STATISTIC] = self._striper.stripe(lambda: write_state(chain.state()))
+        return values | {"sticks": sticks.logits[:last], "seating": seating}, statistics

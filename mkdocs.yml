@@ -21,6 +21,7 @@ nav:
       - Coming from another library: coming-from.md
       - Tables and missing cells: tables.md
       - Families: families.md
+      - Large data and long runs: large-runs.md
       - Chains on other machines: many-machines.md
       - Simulating the processes: processes.md
   - Notebooks:
@@ -34,6 +35,7 @@ nav:
       - notebooks/8_under_the_hood.md
   - Reference:
       - API: api.md
+      - Performance: performance.md
       - Architecture: architecture.md
 
 hooks: [tools/site_hooks.py]

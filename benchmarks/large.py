@@ -9,8 +9,10 @@ import os
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import itertools
 import multiprocessing
 import sys
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
@@ -107,13 +109,12 @@ def threads():
     for title, (factory, data, draws) in cases.items():
         model, seconds = factory(data), {1: [], 2: []}
         pm.sample(model=model, draws=5, tune=0, chains=1, crf_gibbs={"threads": 2}, **QUIET)
-        for seed in range(3):
-            for n in seconds:
-                options = {"draws": draws, "tune": draws, "crf_gibbs": {"threads": n}}
-                with Meter() as meter:
-                    pm.sample(model=model, chains=1, **QUIET | options | {"random_seed": seed})
-                seconds[n].append(meter.wall)
-        one, two = np.sum(seconds[1]) / 3, np.sum(seconds[2]) / 3
+        for seed, n in itertools.product(range(2), seconds):
+            options = QUIET | {"draws": draws, "tune": draws, "chains": 1, "random_seed": seed}
+            start = time.perf_counter()
+            pm.sample(model=model, step=hz.CRFGibbs(model=model, threads=n), **options)
+            seconds[n].append(time.perf_counter() - start)
+        one, two = np.mean(seconds[1]), np.mean(seconds[2])
         print(
             f"{title}: {one:.1f} s, {two:.1f} s on two threads, {one / two:.2f} times", flush=True
         )

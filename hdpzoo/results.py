@@ -13,9 +13,9 @@ import pandas as pd
 import xarray as xr
 from arviz_base import rcParams
 
-from hdpzoo.data.arguments import probability
+from hdpzoo.data.arguments import Seed, probability
 from hdpzoo.stats import partitions
-from hdpzoo.stats.clusters import MOST_LABEL_DRAWS, Seed
+from hdpzoo.stats.clusters import MOST_LABEL_DRAWS
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.partitions import CredibleBall
 

@@ -3,6 +3,10 @@
 import math
 from numbers import Integral, Real
 
+import numpy as np
+
+type Seed = int | np.random.Generator | None
+
 
 def whole_number(name: str, value: object, minimum: int = 1) -> int:
     """`value` as an int, if it is a whole number of at least `minimum`."""

@@ -79,7 +79,9 @@ class Product:
             self.blocks.append(Block(family, positions, own, layout, names, dims))
 
     @classmethod
-    def choose(cls, frame: Frame, family: FamilyLike) -> tuple["Product", np.ndarray]:
+    def choose(
+        cls, frame: Frame, family: FamilyLike, argument: str = "data"
+    ) -> tuple["Product", np.ndarray]:
         """The product that `family` asks for, with its priors set, and the table's values."""
         asked = _requests(frame, family)
         categories = [
@@ -88,14 +90,14 @@ class Product:
         try:
             schema = Schema.of(frame, categories)
         except ValueError as error:
-            raise ValueError(f"In `data`: {error}") from None
-        values = schema.encode(frame)
+            raise ValueError(f"In `{argument}`: {error}") from None
+        values = schema.encode(frame, argument)
         parts = [(chosen, [schema.names.index(name) for name in names]) for chosen, names in asked]
         parts += _defaults(schema, values, {j for _, positions in parts for j in positions})
         adapted = []
         for chosen, positions in parts:
             columns = [schema.columns[j] for j in positions]
-            _check(chosen, columns, values[:, positions], "data")
+            _check(chosen, columns, values[:, positions], argument)
             adapted.append((chosen.adapt(values[:, positions], columns), positions))
         return cls(schema, adapted), values
 

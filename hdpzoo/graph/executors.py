@@ -14,7 +14,7 @@ from pymc.stats.convergence import log_warnings, run_convergence_checks
 from pymc.util import get_random_generator
 
 import hdpzoo.graph.step  # noqa: F401  (importing it lets a worker's pm.sample find the step)
-from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.arguments import Seed, whole_number
 
 # PyTensor's settings are global, so the threads of one worker must take turns.
 _ONE_CHAIN_AT_A_TIME = threading.Lock()
@@ -25,7 +25,7 @@ def sample_on(
     model: pm.Model,
     *,
     chains: int = 4,
-    random_seed: int | np.random.Generator | None = None,
+    random_seed: Seed = None,
     compute_convergence_checks: bool = True,
     **options: Any,
 ) -> xr.DataTree:

@@ -9,6 +9,7 @@ import xarray as xr
 from pymc.stats.convergence import log_warnings, run_convergence_checks
 from pymc.util import get_random_generator
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.graph.executors import sample_on
 from hdpzoo.graph.sampler import plan_of
 from hdpzoo.graph.step import CRFGibbs
@@ -21,7 +22,7 @@ def resume(
     *,
     draws: int = 1000,
     executor: Executor | None = None,
-    random_seed: int | np.random.Generator | None = None,
+    random_seed: Seed = None,
     compute_convergence_checks: bool = True,
     **options: Any,
 ) -> xr.DataTree:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.jit import fused, kernel
 
 
 @kernel
@@ -79,18 +79,26 @@ def draw_columns(table: np.ndarray, darts: np.ndarray, out: np.ndarray, rng: Gen
             out[i] += darts[i] > 0.0
 
 
-@kernel
-def draw_table_count(customers: int, concentration: float, rng: Generator) -> int:
-    """The number of tables that `customers` open in a Chinese restaurant process."""
-    tables, seated = min(customers, 1), int(min(customers, 32 + 16 * concentration))
-    for earlier in range(1, seated):
-        tables += rng.random() * (concentration + earlier) < concentration
+@fused
+def count_openings(customers: int, weight: float, total: float, rng: Generator) -> int:
+    """How many customers open a table, if the one who finds i seated has weight / (total + i)."""
+    tables, seated = 0, int(min(customers, max(16, 10 * weight - total)))
+    for earlier in range(seated):
+        tables += rng.random() * (total + earlier) < weight
     # New tables are now rare. Skip ahead at the present chance of one, and thin to the true chance.
     while seated < customers:
-        skipped = rng.standard_exponential() / math.log1p(concentration / seated)
+        skipped = rng.standard_exponential() / -math.log1p(-weight / (total + seated))
         if not skipped < customers - seated:
             break
         earlier = seated + int(skipped)
-        tables += rng.random() * (concentration + earlier) < concentration + seated
+        tables += rng.random() * (total + earlier) < total + seated
         seated = earlier + 1
     return tables
+
+
+@kernel
+def draw_table_count(customers: int, concentration: float, rng: Generator) -> int:
+    """The number of tables that `customers` open in a Chinese restaurant process."""
+    if customers < 2:
+        return customers
+    return 1 + count_openings(customers - 1, concentration, concentration + 1, rng)

@@ -7,11 +7,11 @@ import xarray as xr
 from arviz_plots import PlotCollection
 from matplotlib.ticker import MaxNLocator
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges
 from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
-from hdpzoo.stats.clusters import Seed
 from hdpzoo.stats.fit import Fit
 
 MAX_IN_LEGEND = 10

@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.plots.canvas import Canvas, Visuals
 from hdpzoo.results import results_of
-from hdpzoo.stats.clusters import Seed
 from hdpzoo.stats.fit import spread
 from hdpzoo.stats.partitions import coclustering
 

@@ -9,11 +9,11 @@ import xarray as xr
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.topics.states import TopicFit
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.plots.topics import choose_topics
-from hdpzoo.stats.clusters import Seed
 
 MAX_LABELS = 30
 MAX_BARS = 1000

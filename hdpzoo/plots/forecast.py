@@ -7,13 +7,12 @@ import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
-from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.models.hmm.dynamics import hmm_results
 from hdpzoo.models.hmm.futures import simulate_futures
 from hdpzoo.models.hmm.timeline import continue_time
 from hdpzoo.plots.canvas import Canvas, Visuals, color
 from hdpzoo.plots.series import choose_columns, line_style, time_axis, value_axis
-from hdpzoo.stats.clusters import Seed
 from hdpzoo.stats.intervals import credible_interval
 
 N_PATHS = 3

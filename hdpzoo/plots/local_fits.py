@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.plots.regression_axes import N_POINTS, draw_points, label_axes
-from hdpzoo.stats.clusters import Seed
 
 MOST_LINES, MOST_IN_LEGEND = 30, 6
 

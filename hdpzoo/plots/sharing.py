@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.plots.canvas import Canvas, Visuals, plain
 from hdpzoo.results import group_weights
-from hdpzoo.stats.clusters import Seed
 
 MAX_NAMED_GROUPS = 40
 MAX_ANNOTATED_CLUSTERS = 12

@@ -8,11 +8,10 @@ import xarray as xr
 from arviz_plots import PlotCollection
 from matplotlib import rcParams as matplotlib_params
 
-from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.models.hmm.dynamics import hmm_results
 from hdpzoo.plots.canvas import Canvas, Visuals, color
 from hdpzoo.plots.series import choose_columns, line_style, time_axis, value_axis
-from hdpzoo.stats.clusters import Seed
 
 # A longer sequence is shaded in this many bins, which is more than a figure has pixels.
 MAX_BINS = 5000

@@ -8,9 +8,9 @@ from arviz_plots import PlotCollection
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.models.hmm.dynamics import transition_matrix
 from hdpzoo.plots.canvas import Canvas, Visuals
-from hdpzoo.stats.clusters import Seed
 from hdpzoo.stats.fit import Fit
 
 PALEST = 1e-3

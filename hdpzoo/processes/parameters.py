@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-type Seed = int | np.random.Generator | None
 type Base = Callable[[np.random.Generator], Any]
 
 
 def check_discount(discount: object) -> float:
     """`discount` as a float, if it is at least zero and below one."""
     if not isinstance(discount, Real) or not 0 <= float(discount) < 1:
-        raise ValueError(f"`discount` must be at least 0 and below 1; got {discount!r}.")
+        raise ValueError(f"`discount` must be at least 0 and less than 1; got {discount!r}.")
     return float(discount)
 
 

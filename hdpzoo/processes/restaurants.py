@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdpzoo.data.arguments import positive_number, whole_number
-from hdpzoo.processes.parameters import Seed, check_base, check_discount
+from hdpzoo.data.arguments import Seed, positive_number, whole_number
+from hdpzoo.processes.parameters import check_base, check_discount
 
 
 class Restaurant:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hdpzoo.data.arguments import positive_number, whole_number
-from hdpzoo.processes.parameters import Seed, check_base, check_discount
+from hdpzoo.data.arguments import Seed, positive_number, whole_number
+from hdpzoo.processes.parameters import check_base, check_discount
 
 MAX_PIECES = 1_000_000
 

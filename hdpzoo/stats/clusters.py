@@ -1,17 +1,18 @@
 """What the results of every model that clusters its rows have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from hdpzoo.data.arguments import Seed
+from hdpzoo.data.columns import Column
 from hdpzoo.stats.fit import SAMPLE_DIMS, Fit
 from hdpzoo.stats.partitions import best_partition
 from hdpzoo.stats.truncation import check_truncation
-
-type Seed = int | np.random.Generator | None
 
 # Partitions are summarised from as many draws as give this many labels, within these bounds.
 LABEL_BUDGET = 4_000_000
@@ -59,6 +60,29 @@ class Clustering(ABC):
                     labels = ", ".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
                     table[f"{name}[{labels}]" if labels else str(name)] = mean.values[:, *index]
         return pd.DataFrame(table).rename(columns={"weights": "weight"}).rename_axis("cluster")
+
+    def by_cluster(self, name: str, flat: np.ndarray) -> xr.DataArray:
+        """A parameter's (draw, cluster, ...) values, with the labels of its own axes."""
+        stored = self.fit.draws(name)
+        coords = {str(dim): stored[dim].values for dim in stored.dims[3:]}
+        return self.fit.by_chain(flat, "cluster", *coords).assign_coords(coords)
+
+    def by_column(
+        self,
+        columns: Sequence[Column],
+        missing: np.ndarray,
+        cells: np.ndarray,
+        decode: Callable[[Column, np.ndarray], np.ndarray] = Column.decode,
+    ) -> xr.Dataset:
+        """The (draw, cell) values of the `missing` cells, as a variable for each column."""
+        rows, positions = np.nonzero(missing)
+        imputed = xr.Dataset(coords=self.fit.sample_coords)
+        for j in np.unique(positions):
+            column, is_own = columns[j], positions == j
+            dim = f"{column.name}_row"
+            draws = self.fit.by_chain(decode(column, cells[:, is_own]), dim)
+            imputed[column.name] = draws.assign_coords({dim: rows[is_own]})
+        return imputed
 
 
 def shares(overlap: np.ndarray) -> np.ndarray:

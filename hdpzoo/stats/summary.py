@@ -73,8 +73,8 @@ def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> p
     if problems:
         warnings.warn(
             f"These have not converged: {', '.join(problems)}. R-hat should be at most {MAX_RHAT} "
-            f"and ESS at least {enough}. Take more draws, or more sweeps per draw with "
-            "pm.sample(step=hz.CRFGibbs(sweeps=...)).",
+            f"and ESS at least {enough}. Take more draws with hz.resume, or more sweeps per draw "
+            "with pm.sample(step=hz.CRFGibbs(sweeps=...)).",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 
 import hdpzoo as hz
 from tests.fits import assert_same_run, sample
@@ -88,6 +89,51 @@ def test_an_interrupted_run_keeps_its_draws(model):
     idata = sample(build(model), draws=300, tune=20, chains=1, callback=interrupt)
     assert idata.posterior.sizes["draw"] == 131
     assert np.isfinite(numbers(model, idata)).all()
+
+
+@every_model
+def test_a_saved_run_goes_on_without_warm_up(model, tmp_path):
+    fitted(model).to_netcdf(tmp_path / "run.nc")
+    options = {"draws": 25, "random_seed": 0, "quiet": True, "discard_tuned_samples": False}
+    whole = hz.resume(xr.open_datatree(tmp_path / "run.nc"), build(model), cores=1, **options)
+    assert whole.posterior["draw"].values.tolist() == list(range(65))
+    assert "warmup_posterior" not in whole.children
+    xr.testing.assert_equal(whole.posterior.isel(draw=slice(40)), fitted(model).posterior)
+    assert np.isfinite(numbers(model, whole)).all()
+    assert np.isfinite(numbers(model, whole.sel(draw=slice(40, None)))).all()
+    assert_same_run(hz.resume(fitted(model), build(model), cores=2, **options), whole)
+
+
+@every_model
+def test_a_run_goes_on_only_in_the_same_model(model):
+    with pytest.raises(ValueError, match="it learned `concentration`"):
+        hz.resume(fitted(model), build(model, concentration=1.5))
+    with pytest.raises(ValueError, match="differs from this model's"):
+        hz.resume(fitted(model), MODELS[model].factory(MODELS[model].data[1:]))
+
+
+@every_model
+def test_a_result_in_the_first_format_opens_and_goes_on(model):
+    saved = xr.open_datatree(Path(__file__).parents[1] / "saved" / "format_1" / f"{model}.nc")
+    assert np.isfinite(numbers(model, saved)).all()
+    size = saved.posterior.sizes.get("component")
+    again = build(model, **{"truncation": size} if size else {})
+    assert np.isfinite(numbers(model, hz.resume(saved, again, draws=6, cores=1, quiet=True))).all()
+
+
+@every_model
+def test_a_seed_and_a_number_of_threads_fix_the_draws(model):
+    threaded = {"crf_gibbs": {"threads": 2}, **SHORT}
+    assert_same_run(sample(build(model), **threaded, cores=2), sample(build(model), **threaded))
+
+
+@every_model
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_run_too_large_for_memory_is_refused(model, is_built):
+    built = build(model)
+    step = hz.CRFGibbs(model=built) if is_built else None
+    with pytest.raises(ValueError, match=r"needs about .* GB of memory.*lower `draws`"):
+        sample(built, draws=10**11, step=step)
 
 
 @every_model

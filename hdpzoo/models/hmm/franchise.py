@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import draw_log_dirichlet, log_add
+from hdpzoo.kernels.draws import count_openings, draw_log_dirichlet, log_add
 from hdpzoo.kernels.hyperparameters import (
     Prior,
     log_prior,
@@ -60,25 +60,6 @@ def _update_restaurants(path: Path, priors: Priors, rng: Generator) -> None:
         state.group_concentration *= math.exp(distance * direction[0])
         if direction[1]:
             state.stickiness = 1.0 / (1.0 + math.exp(-log_odds - distance * direction[1]))
-
-
-@kernel
-def count_openings(customers: int, weight: float, total: float, rng: Generator) -> int:
-    """How many customers open a table, if the one who finds i seated has weight / (total + i)."""
-    tables, seated = 0, 0
-    while seated < customers:
-        chance = weight / (total + seated)
-        if chance < 0.1:
-            # Skip ahead at the present chance of a table, and thin to the true chance.
-            skipped = rng.standard_exponential() / -math.log1p(-chance)
-            if not skipped < customers - seated:
-                break
-            tables += rng.random() * (total + seated + int(skipped)) < total + seated
-            seated += int(skipped)
-        else:
-            tables += rng.random() < chance
-        seated += 1
-    return tables
 
 
 @kernel

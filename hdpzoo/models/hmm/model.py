@@ -85,12 +85,12 @@ def hdp_hmm(
     chosen = None if truncation is None else whole_number("truncation", truncation, minimum=2)
     frame, sequence, time = read_sequences(sequences, "sequences")
     try:
-        product, values = Product.choose(frame, family)
+        product, values = Product.choose(frame, family, "sequences")
     except ValueError as error:
-        message = str(error).replace("In `data`", "In `sequences`")
-        if "dates or times" in message:
-            message += " To label the steps with it, parse it with pandas.to_datetime."
-        raise ValueError(message) from None
+        if "dates or times" not in str(error):
+            raise
+        hint = "To label the steps with it, parse it with pandas.to_datetime."
+        raise ValueError(f"{error} {hint}") from None
     for family in (block.family for block in product.blocks):
         if family.kernels.weigh or family.kernels.revise:
             raise ValueError(f"`family` must have a conjugate prior, and {family.name} has none.")

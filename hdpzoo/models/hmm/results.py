@@ -170,23 +170,17 @@ class Results(Clustering):
         states = np.arange(len(found[0]["weights"]))
         aligned = xr.Dataset(coords={"cluster": states, "next_cluster": states})
         for name in found[0]:
-            stored = self.fit.draws(name)
-            coords = {str(dim): stored[dim].values for dim in stored.dims[3:]}
-            coords = {"next_cluster": states} if name == "transitions" else coords
-            draws = self.fit.by_chain(np.array([one[name] for one in found]), "cluster", *coords)
-            aligned[name] = draws.assign_coords(coords)
+            flat = np.array([one[name] for one in found])
+            if name == "transitions":
+                aligned[name] = self.fit.by_chain(flat, "cluster", "next_cluster")
+            else:
+                aligned[name] = self.by_cluster(name, flat)
         return aligned
 
     def impute(self) -> xr.Dataset:
         cells = draw_missing(self.posterior, self.steps, self.rng)
-        rows, columns = np.nonzero(np.isnan(self.steps.values))
-        imputed = xr.Dataset(coords=self.fit.sample_coords)
-        for j in np.unique(columns):
-            column, is_own = self.posterior.product.schema.columns[j], columns == j
-            dim = f"{column.name}_row"
-            draws = self.fit.by_chain(decode(column, cells[:, is_own]), dim)
-            imputed[column.name] = draws.assign_coords({dim: rows[is_own]})
-        return imputed
+        columns = self.posterior.product.schema.columns
+        return self.by_column(columns, np.isnan(self.steps.values), cells, decode)
 
     def clusters(self) -> pd.DataFrame:
         table = super().clusters()

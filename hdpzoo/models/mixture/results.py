@@ -151,12 +151,7 @@ class Results(Clustering):
             aligned["group_weights"] = self.fit.by_chain(by_group[:, :-1], "group", "cluster")
             aligned["group"] = self.fit.draws("group_weights")["group"].values
         for name in chosen[0]:
-            stored = self.fit.draws(name)
-            axes = [str(dim) for dim in stored.dims[3:]]
-            aligned[name] = self.fit.by_chain(
-                np.array([one[name] for one in chosen]), "cluster", *axes
-            )
-            aligned = aligned.assign_coords({axis: stored[axis].values for axis in axes})
+            aligned[name] = self.by_cluster(name, np.array([one[name] for one in chosen]))
         return aligned.assign_coords(cluster=np.arange(by_group.shape[-1]))
 
     def group_weights(self) -> pd.DataFrame:
@@ -181,14 +176,7 @@ class Results(Clustering):
             components.complete(held.blocks, posterior.n_atoms, self._atoms(terms), self.rng)
             drawn = held.observations(self.rng)[missing[rows[terms.rows]]]
             cells[terms.draw, firsts[terms.rows.start] : firsts[terms.rows.stop]] = drawn
-        cell_rows, cell_columns = np.nonzero(missing)
-        imputed = xr.Dataset(coords=self.fit.sample_coords)
-        for j in np.unique(cell_columns):
-            column, own = posterior.product.schema.columns[j], cell_columns == j
-            dim = f"{column.name}_row"
-            draws = self.fit.by_chain(column.decode(cells[:, own]), dim)
-            imputed[column.name] = draws.assign_coords({dim: cell_rows[own]})
-        return imputed
+        return self.by_column(posterior.product.schema.columns, missing, cells)
 
     def prior_n_clusters(self, most: int) -> np.ndarray | None:
         """The prior probabilities of 0 to `most` clusters, unless another model owns part of it."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.data.sentences import START, UNKNOWN, Sentences, Vocabulary
 from hdpzoo.models.ngram import arpa, closed_form
 from hdpzoo.models.ngram.decoding import decode
@@ -187,7 +187,7 @@ class LanguageModel:
         context: Context = (),
         *,
         max_words: int = 200,
-        random_seed: int | np.random.Generator | None = None,
+        random_seed: Seed = None,
     ) -> list[str]:
         """Draw the rest of a sentence that begins with `context`, up to `max_words` words of it.
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from hdpzoo.data.arguments import Seed
 from hdpzoo.data.spec import SPEC_NAME
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.product import Product
 from hdpzoo.models.regression.reader import Reader, build_table
 from hdpzoo.models.regression.results import Results
-from hdpzoo.stats.clusters import Seed
 from hdpzoo.stats.fit import Fit
 
 UNKNOWN_COUNT = -1

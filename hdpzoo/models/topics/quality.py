@@ -9,12 +9,11 @@ import xarray as xr
 from numpy.random import Generator
 from scipy import sparse
 
-from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.data.documents import Corpus
 from hdpzoo.models.topics.layout import document_of
 from hdpzoo.models.topics.lists import BLANK, counted_lists, document_rows
 from hdpzoo.models.topics.states import State, TopicFit
-from hdpzoo.stats.clusters import Seed
 
 RECURRING = 0.7  # the similarity at which another state is said to hold the same topic
 BATCH = 512  # topics that are compared with all of another state's at once

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.models.topics.states import TopicFit, TopicStates
-from hdpzoo.stats.clusters import Seed
 
 EXTRA_LENGTH = 10
 

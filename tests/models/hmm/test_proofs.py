@@ -10,11 +10,12 @@ from hdpzoo.data.table import read_frame
 from hdpzoo.families.product import Product
 from hdpzoo.graph.priors import tabulate
 from hdpzoo.graph.sampler import Hyperparameter
+from hdpzoo.kernels.draws import count_openings
 from hdpzoo.kernels.hyperparameters import FIXED
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.chain import HmmChain, Moves, Problem
 from hdpzoo.models.hmm.dynamics import change_points
-from hdpzoo.models.hmm.franchise import Priors, count_openings
+from hdpzoo.models.hmm.franchise import Priors
 from hdpzoo.models.hmm.model import hdp_hmm
 from hdpzoo.models.hmm.path import tidy
 from tests.fits import sample

@@ -52,7 +52,11 @@ def mixture():
         for options in ({"draws": 50, "tune": 50}, {}):
             idata = show(f"hdpzoo, {options or 'defaults'}", fit_mixture, train, **options)
             rhat = hz.summary(idata, round_to="none")["r_hat"].max()
-            print(f"    held out {hz.log_density(idata, test).mean():.5f}, worst R-hat {rhat:.3f}")
+            fits = [hz.log_density(idata.sel(chain=c), test).mean() for c in ([0, 1], [0], [1])]
+            print("    held out {:.5f}; the chains {:.5f} and {:.5f}".format(*fits))
+            print(
+                f"    worst R-hat {rhat:.3f}, {idata.sample_stats['n_clusters'].mean():.0f} clusters"
+            )
         found = show("partition", hz.partition, idata)
         print(f"    {found.max() + 1} clusters, ARI {adjusted_rand_score(truth, found):.3f}")
         # Its tolerance is on the sum over the rows, so its default would take far longer.

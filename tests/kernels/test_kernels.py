@@ -12,6 +12,7 @@ from hdpzoo.kernels import cache, exponentials
 from hdpzoo.kernels.cluster_counts import cluster_count_distribution
 from hdpzoo.kernels.draws import draw_log_dirichlet, draw_table_count
 from hdpzoo.kernels.factorials import log_factorial
+from hdpzoo.kernels.gammas import draw_log_gammas
 from hdpzoo.kernels.group_weights import draw_scores
 from hdpzoo.kernels.hyperparameters import log_partition_prior, log_prior, update_concentration
 from hdpzoo.kernels.sticks import break_sticks
@@ -110,6 +111,13 @@ def test_table_counts(customers, concentration):
     counts = [draw_table_count(customers, concentration, rng) for _ in range(20_000)]
     exact = cluster_count_distribution(customers, concentration, 0.0, min(customers, 40))
     proofs.assert_frequencies(counts, dict(enumerate(np.log(exact[1:]), start=1)))
+
+
+@pytest.mark.parametrize("shape", [1e-3, 0.4, 1.0, 2.5, 1e7])
+def test_many_log_gammas(shape):
+    logs = draw_log_gammas(np.full(200_000, shape), np.random.default_rng(0))
+    levels = np.array([0.001, 0.02, 0.2, 0.5, 0.8, 0.98, 0.999])
+    assert_means(logs[:, None] < stats.loggamma.ppf(levels, shape), levels)
 
 
 def test_group_scores_are_gamma_draws_however_small_the_shape():

@@ -14,8 +14,9 @@ from numpy.random import Generator
 from hdpzoo.families.components import Components
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
-from hdpzoo.kernels.draws import draw_below, draw_columns, draw_log_gamma
+from hdpzoo.kernels.draws import draw_below, draw_columns
 from hdpzoo.kernels.exponentials import exponentiate_columns
+from hdpzoo.kernels.gammas import draw_log_gammas
 from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.kernels.pointers import view
 from hdpzoo.kernels.team import Team, cut
@@ -31,14 +32,16 @@ def weigh_tile(
     tile: np.ndarray, log_weights: np.ndarray, groups: np.ndarray, log_scale: np.ndarray
 ) -> None:
     """Turn (atom, row) log densities into weight times density, over exp(log_scale)."""
-    for k in range(tile.shape[0]):
-        if log_weights.shape[0] == 1:
+    if log_weights.shape[0] == 1:
+        for k in range(tile.shape[0]):
             log_weight = log_weights[0, k]
             for i in range(tile.shape[1]):
                 tile[k, i] += log_weight
-        else:
-            for i in range(tile.shape[1]):
-                tile[k, i] += log_weights[groups[i], k]
+    else:
+        for i in range(tile.shape[1]):
+            own = log_weights[groups[i]]
+            for k in range(tile.shape[0]):
+                tile[k, i] += own[k]
     exponentiate_columns(tile, log_scale)
 
 
@@ -81,7 +84,8 @@ def log_densities(blocks: np.ndarray, log_weights: np.ndarray, n_rows: int) -> n
 def _anchor(seating: Seating, rng: Generator) -> np.ndarray:
     """Draw each cluster's anchor, and return the (group, cluster) log weights that go with it."""
     n_clusters, labels, anchors = seating.header[0].n_clusters, seating.labels, seating.anchors
-    log_weights = np.empty((seating.counts.shape[1], n_clusters))
+    n_groups = seating.counts.shape[1]
+    log_weights, shapes = np.empty((n_groups, n_clusters)), np.empty(n_groups)
     ranks, n_sought = np.zeros(n_clusters, np.int64), 0
     for k in range(n_clusters):
         size = seating.sizes[k]
@@ -92,9 +96,10 @@ def _anchor(seating: Seating, rng: Generator) -> np.ndarray:
         elif size > 1 or labels[anchors[k]] != k:
             ranks[k], n_sought = 1 + draw_below(size, rng), n_sought + 1
         u = rng.standard_exponential() / size
-        for group in range(log_weights.shape[0]):
-            shape = seating.counts[k, group] + seating.offsets[k]
-            log_weights[group, k] = draw_log_gamma(shape, rng) - u
+        for group in range(n_groups):
+            shapes[group] = seating.counts[k, group] + seating.offsets[k]
+        for group, log_gamma in enumerate(draw_log_gammas(shapes, rng)):
+            log_weights[group, k] = log_gamma - u
     row = 0
     while n_sought:
         k = labels[row]
@@ -143,6 +148,7 @@ class Bulk:
         """Draw the atoms and weights, then the labels, and integrate the first two out again."""
         draw_atoms(seating, self._held.blocks, rng)
         relabel = partial(_relabel, seating, _anchor(seating, rng))
-        counts = np.sum(self._team.map(relabel, self._blocks, *self._bounds, self._team.rngs), 0)
+        first, *others = self._team.map(relabel, self._blocks, *self._bounds, self._team.rngs)
+        counts = sum(others, first)
         seating.counts[: len(counts)], seating.sizes[: len(counts)] = counts, counts.sum(axis=1)
         components.pool(self._held.blocks, len(counts) + 1, self._blocks)

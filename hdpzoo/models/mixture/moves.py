@@ -53,7 +53,8 @@ def settled_moves(problem: Problem, n_clusters: int, shares: np.ndarray) -> Move
     moves = default_moves(problem, n_clusters)
     if not moves.in_bulk:
         return moves
-    attempt = (1.5 + 100 * (shares**3).sum()) / (6 + len(shares))  # in bulk moves
+    per_row = 1.5 + 100 * (shares**3).sum() + 100 * problem.n_groups / len(problem.values)
+    attempt = per_row / (6 + len(shares))  # in bulk moves
     rate = min(SPLIT_SHARE / attempt, moves.split_merges)
     chance = min(rate, 1.0 if problem.groups is None else TABLE_CHANCE)
     return moves._replace(split_merges=round(rate / chance), chance=float(chance))

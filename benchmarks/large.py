@@ -54,9 +54,8 @@ def mixture():
             rhat = hz.summary(idata, round_to="none")["r_hat"].max()
             fits = [hz.log_density(idata.sel(chain=c), test).mean() for c in ([0, 1], [0], [1])]
             print("    held out {:.5f}; the chains {:.5f} and {:.5f}".format(*fits))
-            print(
-                f"    worst R-hat {rhat:.3f}, {idata.sample_stats['n_clusters'].mean():.0f} clusters"
-            )
+            count = float(idata.sample_stats["n_clusters"].mean())
+            print(f"    worst R-hat {rhat:.3f}, {count:.0f} clusters")
         found = show("partition", hz.partition, idata)
         print(f"    {found.max() + 1} clusters, ARI {adjusted_rand_score(truth, found):.3f}")
         # Its tolerance is on the sum over the rows, so its default would take far longer.

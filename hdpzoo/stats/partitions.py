@@ -3,13 +3,17 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import xlogy
 
 from hdpzoo.kernels.partitions import ALONE, contingency, count_together, improve, merge_costs
+from hdpzoo.kernels.seeding import fixed_generator
+from hdpzoo.stats.fit import spread
 
 N_CANDIDATES = 12
 N_STARTS = 3
 SPARE_CLUSTERS = 2
+MOST_SEARCHED, SEARCHED_DRAWS = 500_000, 50  # labels in all, and the draws that larger data get
 MAX_COCLUSTERING_ROWS = 20_000
 
 
@@ -65,7 +69,23 @@ def _descend(labels: np.ndarray, partition: np.ndarray) -> np.ndarray:
 
 def best_partition(labels: np.ndarray) -> np.ndarray:
     """The partition of least expected variation of information that a local search finds."""
+    if labels.size <= MOST_SEARCHED:
+        return _search(labels)
+    # The search runs on some of the draws and rows, and only its winner is refined on all.
+    draws = spread(labels.shape[1], SEARCHED_DRAWS)
+    n_rows = min(len(labels), MOST_SEARCHED // len(draws))
+    rows = np.sort(fixed_generator().choice(len(labels), n_rows, replace=False))
+    found = _search(np.ascontiguousarray(labels[np.ix_(rows, draws)]))
+    # Other rows follow their company in one draw, and keep their own cluster if none was searched.
+    first, n_found = by_size(labels[:, 0]), found.max() + 1
+    votes = csr_array((np.ones(n_rows), (first[rows], found)), (first.max() + 1, n_found))
+    owners = np.where(votes.sum(axis=1), votes.argmax(axis=1), n_found + np.arange(votes.shape[0]))
+    start = owners[first]
+    start[rows] = found
+    return _descend(labels, start)
 
+
+def _search(labels: np.ndarray) -> np.ndarray:
     def loss(partition: np.ndarray) -> float:
         return float(distances(labels, partition).mean())
 
@@ -78,13 +98,13 @@ def best_partition(labels: np.ndarray) -> np.ndarray:
 def credible_ball(labels: np.ndarray, probability: float) -> CredibleBall:
     """The smallest ball around the best partition that holds `probability` of the draws."""
     center = best_partition(labels)
-    spread = distances(labels, center)
-    radius = np.quantile(spread, probability, method="inverted_cdf")
-    inside = np.flatnonzero(spread <= radius)
-    inside = inside[np.argsort(-spread[inside], kind="stable")]
+    gaps = distances(labels, center)
+    radius = np.quantile(gaps, probability, method="inverted_cdf")
+    inside = np.flatnonzero(gaps <= radius)
+    inside = inside[np.argsort(-gaps[inside], kind="stable")]
     counts = np.array([by_size(labels[:, draw]).max() for draw in inside])
     bounds = (by_size(labels[:, inside[i]]) for i in (counts.argmin(), counts.argmax(), 0))
-    return CredibleBall(center, float(radius), len(inside) / len(spread), *bounds)
+    return CredibleBall(center, float(radius), len(inside) / len(gaps), *bounds)
 
 
 def check_coclustering_size(n_rows: int) -> None:

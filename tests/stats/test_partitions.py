@@ -47,3 +47,14 @@ def test_clusters_are_numbered_by_size(labels):
 def test_rows_that_are_alone_share_with_nobody():
     labels = np.array([[0, 1], [0, ALONE], [1, ALONE]], dtype=np.int16)
     assert summaries.coclustering(labels).tolist() == [[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]]
+
+
+@given(seeds)
+def test_a_search_of_part_of_the_labels_loses_no_cluster(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(np.repeat(range(4), [300, 200, 100, 2]))
+    labels = np.column_stack([rng.permutation(5)[truth] for _ in range(80)]).astype(np.int16)
+    labels[(rng.random(labels.shape) < 0.02) & (truth < 3)[:, None]] = ALONE
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(summaries, "MOST_SEARCHED", 5000)
+        np.testing.assert_array_equal(summaries.best_partition(labels), truth)

@@ -26,10 +26,11 @@ def check_memory(n_bytes: float, what: str, advice: str) -> None:
     """Refuse `what`, with `advice` on what to change, if it needs more memory than is free."""
     if n_bytes > _SMALL and n_bytes > (free := free_memory()):
         raise ValueError(
-            f"{what} needs about {gigabytes(n_bytes)} of memory, and {gigabytes(free)} is free. "
+            f"{what} needs about {in_units(n_bytes)} of memory, and {in_units(free)} is free. "
             f"{advice}"
         )
 
 
-def gigabytes(n_bytes: float) -> str:
-    return f"{n_bytes / 1e9:,.1f} GB"
+def in_units(n_bytes: float) -> str:
+    """A size, as a message gives it."""
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"

@@ -13,8 +13,10 @@ import xarray as xr
 from pymc.stats.convergence import log_warnings, run_convergence_checks
 from pymc.util import get_random_generator
 
-import hdpzoo.graph.step  # noqa: F401  (importing it lets a worker's pm.sample find the step)
 from hdpzoo.data.arguments import Seed, whole_number
+from hdpzoo.graph.run import Run
+from hdpzoo.graph.sampler import plan_of
+from hdpzoo.graph.step import CRFGibbs
 
 # PyTensor's settings are global, so the threads of one worker must take turns.
 _ONE_CHAIN_AT_A_TIME = threading.Lock()
@@ -62,6 +64,10 @@ def sample_on(
         starts = [starts] * whole_number("chains", chains)
     elif len(starts) != chains:
         raise ValueError(f"`initvals` holds {len(starts)} starts for {chains} chains.")
+    if "step" not in options and any(map(plan_of, model.free_RVs)):
+        # Each worker checks its own chain. All of their draws must fit here.
+        run = Run(chains, 0, options.get("draws", 1000), var_names=options.get("var_names"))
+        CRFGibbs(model=model, **options.get("crf_gibbs", {})).check_memory(run)
     job, started = cloudpickle.dumps((model, options, starts)), time.time()
     futures = [executor.submit(_run_chain, job, seeds, chain) for chain in range(chains)]
     try:

@@ -14,11 +14,16 @@ class Pace:
     It counts draws and never reads a clock, so a seed fixes the result.
     """
 
-    def __init__(self, sweeps: int, limit: int) -> None:
+    def __init__(self, sweeps: int, limit: int, owed: int = 0) -> None:
         self.sweeps = sweeps
-        self._limit = limit
+        self._limit, self._owed = limit, owed
         self._history: list[Sequence[float]] = []
         self._seen = 0
+
+    def next_sweeps(self) -> int:
+        """The sweeps of the next draw. The first also makes those that are `owed`."""
+        owed, self._owed = self._owed, 0
+        return self.sweeps + owed
 
     def observe(self, quantities: Sequence[float]) -> None:
         """Take note of one warm-up draw's label-free quantities."""

@@ -38,17 +38,24 @@ def limit_recording(model: pm.Model) -> None:
         model.__class__ = _limited(model.__class__)
 
 
-def recorded_bytes(model: pm.Model, point: Mapping[str, np.ndarray]) -> int:
-    """Roughly what a trace holds of one draw's variables. `point` gives the free ones' sizes."""
-    free = sum(
-        point[model.rvs_to_values[rv].name].nbytes * (2 if model.rvs_to_transforms[rv] else 1)
+def recorded_bytes(model: pm.Model, point: Mapping[str, np.ndarray]) -> dict[str, int]:
+    """Roughly what a trace holds of each variable per draw. `point` gives the free ones' sizes."""
+    sizes = {
+        rv.name: point[model.rvs_to_values[rv].name].nbytes
+        * (1 + bool(model.rvs_to_transforms[rv]))
         for rv in model.free_RVs
         if not _record_of(rv)
-    )
-    dims = (model.named_vars_to_dims.get(variable.name, ()) for variable in model.deterministics)
-    return free + sum(
-        8 * math.prod(len(model.coords.get(dim) or [0]) for dim in own) for own in dims
-    )
+    }
+    for name in (variable.name for variable in model.deterministics):
+        lengths = (
+            len(model.coords.get(dim) or [0]) for dim in model.named_vars_to_dims.get(name, ())
+        )
+        sizes[name] = math.prod(lengths) * (4 if name in _rounded(model) else 8)
+    return sizes
+
+
+def _rounded(model: pm.Model) -> set[str | None]:
+    return {getattr(rv.owner.op, "hdpzoo_rounding", None) for rv in model.free_RVs}
 
 
 def _record_of(variable: TensorVariable) -> Record | None:
@@ -59,8 +66,7 @@ class _Limited:
     @property
     def unobserved_value_vars(self: Any) -> list[TensorVariable]:
         records = {self.rvs_to_values[rv]: _record_of(rv) for rv in self.free_RVs}
-        rounded = {getattr(rv.owner.op, "hdpzoo_rounding", None) for rv in self.free_RVs}
-        kept = []
+        rounded, kept = _rounded(self), []
         for value in super().unobserved_value_vars:  # type: ignore[misc]
             if records.get(value) == "sum":
                 kept.append(value.sum(keepdims=True).copy(name=value.name))

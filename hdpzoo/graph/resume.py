@@ -54,6 +54,8 @@ def resume(
     1000
     """
     model = pm.modelcontext(model)
+    if not isinstance(model, pm.Model):
+        raise TypeError(f"`model` must be a pm.Model; got {model!r:.40}. Give `draws=` by name.")
     for name in {"chains", "initvals"} & options.keys():
         raise ValueError(f"`{name}` does not apply: each chain goes on from where it stopped.")
     if any(isinstance(step, CRFGibbs) for step in np.ravel(options.get("step", []))):
@@ -65,6 +67,8 @@ def resume(
         raise ValueError(
             "`idata` has lost its `chain` or `draw` dim. Select with lists: chain=[0]."
         )
+    if not posterior.sizes["draw"]:
+        raise ValueError("The `posterior` group holds no draws.")
     others = [rv.name for rv in model.free_RVs if not plan_of(rv) and rv.name in posterior]
     initvals = [
         {name: posterior[name].isel(chain=chain, draw=-1).values for name in others}

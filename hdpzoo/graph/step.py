@@ -18,12 +18,13 @@ from rich.table import Column
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.graph.binding import Binding, Point
-from hdpzoo.graph.endings import read_endings
+from hdpzoo.graph.endings import Ending, read_endings
 from hdpzoo.graph.pacing import Pace
 from hdpzoo.graph.recording import recorded_bytes
 from hdpzoo.graph.run import Run, current_run
 from hdpzoo.graph.sampler import Chain, Footprint, Sampler, plan_of
 from hdpzoo.kernels.team import Team, kept_threads
+from hdpzoo.stats.joining import CONTINUES, JOINED
 
 MAX_THREADS = 256
 
@@ -104,6 +105,7 @@ class CRFGibbs(BlockedStep):
             for binding in self._bindings
         ]
         self._recorded, self._run = recorded_bytes(model, start), Run()
+        self._earlier = 0 if start_from is None else sum(start_from[name].nbytes for name in JOINED)
         self._paces: list[Pace] = []
         self.tune = True
 
@@ -112,6 +114,7 @@ class CRFGibbs(BlockedStep):
             for binding in self._bindings
             for name, dtype in {**binding.sampler.statistics, "sweeps": np.int64}.items()
         }
+        dtypes |= {} if start_from is None else {CONTINUES: np.int64}
         self.stats_dtypes = [dtypes]
         self.stats_dtypes_shapes: dict[str, Any] = {
             name: (dtype, None if dtype is object else []) for name, dtype in dtypes.items()
@@ -131,11 +134,15 @@ class CRFGibbs(BlockedStep):
         """Take note of the run that `pm.sample` is about to make, and refuse one too large."""
         run = current_run(self.default_tune_steps)
         if run and run != self._run:
-            footprints = [sampler.footprint(run.draws, self._threads) for sampler in self.samplers]
-            advice = " ".join(dict.fromkeys(sampler.advice for sampler in self.samplers))
-            total = Footprint(*map(sum, zip(*footprints, strict=True)))
-            run.check_memory(total, self._recorded, advice)
+            self.check_memory(run)
             self._run = run
+
+    def check_memory(self, run: Run) -> None:
+        """Refuse a run of this step that cannot fit in the free memory."""
+        footprints = [sampler.footprint(run.draws, self._threads) for sampler in self.samplers]
+        advice = " ".join(dict.fromkeys(sampler.advice for sampler in self.samplers))
+        total = Footprint(*map(sum, zip(*footprints, strict=True)))
+        run.check_memory(total, self._recorded, self._earlier, advice)
 
     @property
     def samplers(self) -> list[Sampler]:
@@ -155,24 +162,26 @@ class CRFGibbs(BlockedStep):
         self._workers = min(self._threads, self._run.cores_per_chain) if self._threads > 1 else 1
         self.tune = tune > 0
         self._paces = []
+        n_ended = len(self._endings[0])
+        self._origin = {CONTINUES: keys[0] % n_ended} if n_ended else {}
         for binding, endings in zip(self._bindings, self._endings, strict=True):
-            ending = endings[keys[0] % len(endings)] if endings else None
+            ending = endings[self._origin[CONTINUES]] if endings else None
             # The seed of the first run must not serve the same random numbers again.
             own = ending.generator(self.rng) if ending else self.rng
             team = Team(own, self._threads, self._workers)
             chain = Chain(own, sum(keys), tune, draws, self._initial_clusters, team)
             with self._with_threads():
                 binding.sampler.start(chain._replace(previous=ending.state) if ending else chain)
-            self._paces.append(_pace(binding, self._sweeps or (ending.sweeps if ending else None)))
+            self._paces.append(_pace(binding, self._sweeps, ending))
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Make one draw."""
         if not self._paces:
             self.setup_chain(self.rng, 0, 1)
-        recorded = {}
+        recorded = dict(self._origin)
         for binding, pace in zip(self._bindings, self._paces, strict=True):
             with self._with_threads():
-                updates, statistics = binding.advance(point, pace.sweeps)
+                updates, statistics = binding.advance(point, pace.next_sweeps())
             point = point | updates
             for name, value in (statistics | {"sweeps": pace.sweeps}).items():
                 recorded[binding.full(name)] = value
@@ -200,7 +209,9 @@ class CRFGibbs(BlockedStep):
         return (lambda stats: {f"hdpzoo_{i}": stats[name] for i, name in enumerate(shown)},)
 
 
-def _pace(binding: Binding, fixed: int | None) -> Pace:
+def _pace(binding: Binding, fixed: int | None, ending: Ending | None) -> Pace:
+    if ending:
+        return Pace(fixed or ending.sweeps, 0, ending.owed_sweeps)
     sampler = binding.sampler
     # No number of our sweeps hastens a hyperparameter that another step moves.
     limit = min(sampler.max_sweeps, 2 * sampler.sweeps) if binding.follows else sampler.max_sweeps

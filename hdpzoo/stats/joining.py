@@ -1,12 +1,17 @@
 """Join a run and its continuation into one."""
 
+import warnings
+
 import numpy as np
 import xarray as xr
 
 from hdpzoo.data.stripes import STATISTIC
 from hdpzoo.stats.snapshots import join_stripes
+from hdpzoo.stats.truncation import INSIDE
 
 JOINED = ("posterior", "sample_stats")
+# The position of the chain that a draw continues. PyMC renumbers those that an interruption leaves.
+CONTINUES = "continues_chain"
 
 
 def join_runs(first: xr.DataTree, second: xr.DataTree) -> xr.DataTree:
@@ -16,17 +21,26 @@ def join_runs(first: xr.DataTree, second: xr.DataTree) -> xr.DataTree:
         for name, group in first.children.items()
         if "draw" not in group.dims or name.startswith(("prior", "warmup"))
     }
-    # An interruption can leave a chain with too few draws for PyMC to return it.
-    chains = first["posterior"].dataset["chain"].values[second["posterior"].dataset["chain"].values]
+    labels, n_old = first["posterior"].dataset["chain"].values, first["posterior"].sizes["draw"]
+    n_new, kept = second["posterior"].sizes["draw"], second["sample_stats"].dataset[CONTINUES][:, 0]
+    if len(kept) < len(labels):
+        lagging = f"The interruption left chains {np.delete(labels, kept).tolist()} behind"
+        if len(kept) * (n_old + n_new) <= len(labels) * n_old:
+            _warn(f"{lagging}. Dropping them would lose more than it gains, so no draw was added.")
+            return first.copy()
+        _warn(f"{lagging}, so they are dropped. Only the run that you passed still has them.")
     for name in JOINED:
-        old, new = first[name].to_dataset().sel(chain=chains), second[name].to_dataset()
-        later = old["draw"].values.max() + 1 + np.arange(new.sizes["draw"])
-        groups[name] = _join(old, new.assign_coords(chain=chains, draw=later))
+        old, new = first[name].to_dataset(), second[name].to_dataset()
+        old = old.isel(chain=kept.values) if len(kept) < len(labels) else old
+        later = old["draw"].values.max() + 1 + np.arange(n_new)
+        groups[name] = _join(old, new.assign_coords(chain=old["chain"].values, draw=later))
     return xr.DataTree.from_dict(groups)
 
 
 def _join(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
-    shared = [name for name in old.data_vars if name in new]
+    shared = [name for name in old.data_vars if name in new and name != CONTINUES]
+    if lost := [name for name in old.data_vars if name not in new]:
+        _warn(f"The new draws lack {lost}, so the joined run does too.")
     striped = [name for name in shared if str(name).rpartition("::")[2] == STATISTIC]
     plain = [name for name in shared if name not in striped]
     # Only a table of overflowing atoms can differ in length, and zeros are its empty rows.
@@ -37,3 +51,7 @@ def _join(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
         "sampling_time": sum(part.attrs.get("sampling_time", 0.0) for part in (old, new))
     }
     return joined.drop_encoding()
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, skip_file_prefixes=INSIDE)

@@ -2,22 +2,23 @@
 
 import math
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from hdpzoo.data.stripes import HEADER, STATISTIC, Striper, unpack
+from hdpzoo.data.stripes import HEADER, STATISTIC, Striper, capacity_for, unpack
 from hdpzoo.stats.fit import Fit, spread
+
+# A joined run lists its states evenly. This array says how many draws later one was really taken.
+DELAY = "delay"
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """One whole state, which stays in the trace until `arrays` is called."""
 
-    chain: int  # the labels of the draw at which it was taken
+    chain: int  # the labels of the draw at which it is listed
     draw: int
     length: int  # in bytes
     stripes: xr.Variable  # all of its chain's
@@ -25,6 +26,13 @@ class Snapshot:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The state's arrays. They may come from a file: check them before compiled code does."""
+        return {name: array for name, array in self._unpacked().items() if name != DELAY}
+
+    def taken(self) -> int:
+        """The label of the draw at which it was really taken."""
+        return self.draw + int(self._unpacked().get(DELAY, 0))
+
+    def _unpacked(self) -> dict[str, np.ndarray]:
         own = self.stripes[self.positions].values
         rows = own.astype(np.uint8, copy=False).reshape(len(own), -1)
         header = _headers(rows)[0]
@@ -60,7 +68,7 @@ def read_snapshots(fit: Fit, most: int) -> list[Snapshot]:
 def join_stripes(first: xr.DataArray, second: xr.DataArray) -> np.ndarray:
     """The statistic of one run that made the draws of both: (chain, draw, side, side).
 
-    Each state is listed no later than it was taken, so that cutting off early draws drops it.
+    Each of its places for a state gets the one that was taken nearest, and the last the newest.
     """
     draws = np.concatenate([first["draw"], second["draw"]])
     chains = [
@@ -68,18 +76,18 @@ def join_stripes(first: xr.DataArray, second: xr.DataArray) -> np.ndarray:
         for position in range(first.sizes["chain"])
     ]
     n_states = max(len(part) for parts in chains for part in parts)
-    capacity = max(state.length for parts in chains for part in parts for state in part)
+    capacity = capacity_for([8]) + max(s.length for old, new in chains for s in old + new)
     joined = []
     for old, new in chains:
         states, striper = old + new, Striper(0, len(draws), n_states, capacity)
-        picks = np.searchsorted([state.draw for state in states], draws[striper.starts])
-        chosen = iter([*(states[min(i, len(states) - 1)] for i in picks[:-1]), states[-1]])
-        joined.append(np.concatenate([striper.stripe(partial(_next, chosen)) for _ in draws]))
+        taken, places = np.array([state.taken() for state in states]), draws[striper.starts]
+        picks = [*(np.abs(taken - place).argmin() for place in places[:-1]), -1]
+        listed = (
+            states[i].arrays() | {DELAY: np.array(taken[i] - place)}
+            for i, place in zip(picks, places, strict=True)
+        )
+        joined.append(np.concatenate([striper.stripe(listed.__next__) for _ in draws]))
     return np.stack(joined)
-
-
-def _next(states: Iterator[Snapshot]) -> dict[str, np.ndarray]:
-    return next(states).arrays()
 
 
 def _whole_states(stripes: xr.DataArray) -> tuple[list[Snapshot], int]:

@@ -50,5 +50,5 @@ def test_a_dask_worker_that_dies_costs_no_chain(tmp_path):
 
 
 def test_a_workers_error_reaches_the_caller():
-    with ThreadPoolExecutor(2) as executor, pytest.raises(ValueError, match="`sweeps`"):
-        hz.sample_on(executor, build("hdp_topics"), crf_gibbs={"sweeps": 0})
+    with ThreadPoolExecutor(2) as executor, pytest.raises(ValueError, match="`initial_clusters`"):
+        hz.sample_on(executor, build("hdp_topics"), crf_gibbs={"initial_clusters": 10**6})

@@ -6,12 +6,14 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
+from scipy import stats
 
 import hdpzoo as hz
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.snapshots import read_snapshots
 from tests.fits import assert_same_run, blobs, sample
 from tests.models.zoo import TABLE, TEXTS
+from tests.proofs import FALSE_ALARM
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found chain dimension")
 QUIET = {"cores": 1, "random_seed": 0, "quiet": True}
@@ -41,6 +43,41 @@ def test_each_chain_goes_on_from_its_own_end():
     assert whole.posterior["chain"].values.tolist() == [7, 3]
     counts = whole.sample_stats["n_clusters"].values
     assert counts[0].min() > 20 > 10 > counts[1].max()
+
+
+@pytest.mark.parametrize("draws", [60, 9])
+def test_an_interruption_that_leaves_a_chain_behind(model, draws):
+    def interrupt(trace, draw):
+        if draw.chain == 0 and draw.draw_idx == 1:
+            raise KeyboardInterrupt
+
+    idata = sample(model, draws=20, chains=3)
+    idata.sample_stats["sweeps"][:] = [[1], [2], [3]]
+    with pytest.warns(UserWarning, match=r"left chains \[0\] behind"):
+        whole = hz.resume(idata, model, draws=draws, callback=interrupt, **QUIET)
+    expected = np.repeat([[2], [3]], 80, axis=1) if draws == 60 else idata.sample_stats["sweeps"]
+    np.testing.assert_array_equal(whole.sample_stats["sweeps"], expected)
+    assert set(whole.sample_stats) == set(idata.sample_stats)
+
+
+@pytest.mark.filterwarnings("ignore::hdpzoo.TruncationWarning")
+def test_clusters_that_the_last_draw_lacked_come_back_before_the_next():
+    model = hz.dp_mixture(TABLE, discount=0.8, concentration=5, truncation=3)
+    idata = sample(model, draws=3, tune=50, chains=30, crf_gibbs={"sweeps": 1})
+    counts = hz.resume(idata, model, draws=1, **QUIET).sample_stats["n_clusters"].values
+    assert stats.ttest_rel(counts[:, 2], counts[:, 3]).pvalue > FALSE_ALARM
+
+
+def test_an_enclosing_models_data_are_compared():
+    def build(value):
+        with pm.Model() as parent:
+            hz.hdp_topics(
+                TEXTS, concentration=pm.Data("shared", value), name="inner", truncation=50
+            )
+        return parent
+
+    with pytest.raises(ValueError, match="`shared` differs"):
+        hz.resume(sample(build(1.0), draws=3, tune=0), build(30.0))
 
 
 def test_the_same_seed_does_not_repeat_its_random_numbers(model, idata):
@@ -78,34 +115,30 @@ def test_mistakes_are_named(model, idata):
     size = idata.posterior.sizes["component"]
     with pytest.raises(ValueError, match=f"it has truncation={size}"):
         hz.resume(idata, hz.dp_mixture(TABLE, truncation=size + 1))
-    with pytest.raises(ValueError, match="its family differs"):
+    with pytest.raises(ValueError, match="in its columns, levels or family"):
         hz.resume(idata, hz.dp_mixture(TABLE, family=hz.MvNormal(df=9), truncation=size))
     with pytest.raises(ValueError, match="`chains` does not apply"):
         hz.resume(idata, model, chains=4)
     with pytest.raises(ValueError, match="crf_gibbs="):
         hz.resume(idata, model, step=hz.CRFGibbs(model=model))
+    with pytest.raises(TypeError, match="`draws=` by name"):
+        hz.resume(idata, 500)
     damaged = idata.copy(deep=True)
     damaged.posterior["mu"][0, -1] = np.nan
     with pytest.raises(ValueError, match="damaged"):
         hz.resume(damaged, model)
 
 
-@pytest.mark.parametrize("draws", [1, 30, 200])
-def test_joined_states_are_no_older_than_their_draws_and_end_with_the_newest(draws):
-    model = hz.hdp_topics(TEXTS)
-    idata = sample(model, draws=60, tune=5, chains=1)
-    whole = hz.resume(idata, model, draws=draws, **QUIET)
-    smoothing = whole.posterior["smoothing"].values[0]
-    listed, taken = np.transpose(
-        [
-            (
-                state.draw,
-                np.abs(smoothing[:, None] - state.arrays()["hyperparameters"]).min(1).argmin(),
-            )
-            for state in read_snapshots(Fit(whole), 1000)
-        ]
-    )
-    assert (taken >= np.minimum(listed, taken[-1])).all()
-    assert taken[0] < 20 and taken[-1] >= max(60, 40 + draws)
+@pytest.mark.parametrize("pieces", [[1], [200], [10] * 12])
+def test_joined_states_stay_evenly_spread_and_end_with_the_newest(pieces):
+    model = hz.hdp_topics(TEXTS * 60)
+    whole = idata = sample(model, draws=120, tune=5, chains=1, crf_gibbs={"sweeps": 1})
+    for draws in pieces:
+        whole = hz.resume(whole, model, draws=draws, **QUIET)
+    smoothing, states = whole.posterior["smoothing"].values[0], read_snapshots(Fit(whole), 6)
+    for state in states:
+        assert smoothing[state.taken()] == pytest.approx(state.arrays()["hyperparameters"][2])
+        assert abs(state.taken() - state.draw) < len(smoothing) / 4
+    assert states[-1].taken() >= len(smoothing) - min(pieces[-1], 40)
     width = whole.sample_stats["snapshot"].shape[-1]
-    assert width <= 1.2 * idata.sample_stats["snapshot"].shape[-1]
+    assert width <= 1.3 * idata.sample_stats["snapshot"].shape[-1]

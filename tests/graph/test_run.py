@@ -1,5 +1,7 @@
 """A run is fitted to the machine's cores and memory."""
 
+from concurrent.futures import Executor
+
 import pytest
 
 import hdpzoo as hz
@@ -35,11 +37,28 @@ def test_threads_take_only_the_cores_that_the_chains_leave(
 
 def test_the_refusal_counts_the_chains_and_says_what_to_change(large, monkeypatch):
     monkeypatch.setattr(memory, "free_memory", lambda: 200_000_000)
-    with pytest.raises(ValueError, match=r"0\.2 GB is free\. The draws take .*`chains` \(400\)"):
+    with pytest.raises(ValueError, match=r"200 MB is free\. The draws take .*`chains` \(400\)"):
         sample(large, chains=400)
     with pytest.raises(ValueError, match=r"free\. Each running chain .*`cores` \(400\)"):
         sample(large, **SHORT, chains=400, cores=400)
     assert sample(large, **SHORT).posterior.sizes["draw"] == 5
+
+
+def test_the_refusal_counts_what_is_recorded_gathered_and_joined(monkeypatch):
+    model = hz.dp_mixture(blobs([[0, 0], [8, 3]], 20)[0], truncation=3000)
+    monkeypatch.setattr(memory, "_SMALL", 0)
+    monkeypatch.setattr(memory, "free_memory", lambda: 100_000_000)
+    with pytest.raises(ValueError, match="The draws take"):
+        sample(model, draws=100)
+    assert (
+        sample(model, draws=100, tune=0, var_names=["concentration"]).posterior.sizes["draw"] == 100
+    )
+    with pytest.raises(ValueError, match=r"`chains` \(20\)"):
+        hz.sample_on(Executor(), model, chains=20, draws=10)
+    idata = sample(model, draws=40, tune=0)
+    monkeypatch.setattr(memory, "free_memory", lambda: 20_000_000)
+    with pytest.raises(ValueError, match="Joining it to the earlier draws"):
+        hz.resume(idata, model, draws=1, cores=1)
 
 
 @pytest.mark.skipif(not memory.psutil.LINUX, reason="only Linux has these limits")

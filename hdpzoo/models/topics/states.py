@@ -12,7 +12,7 @@ from scipy import sparse
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.documents import Corpus, read_documents
-from hdpzoo.data.memory import check_memory, gigabytes
+from hdpzoo.data.memory import check_memory, in_units
 from hdpzoo.models.topics.franchise import filled_slots
 from hdpzoo.models.topics.inference import (
     BURN_IN_SWEEPS,
@@ -193,5 +193,5 @@ def _check_table(n_topics: int, width: int) -> None:
     advice = "Ask `topics` or `document_topics` for the largest topics only, with"
     if n_topics * width > MAX_OUTPUT_NUMBERS:
         most = MAX_OUTPUT_NUMBERS // width
-        raise ValueError(f"{what} would take {gigabytes(size)}. {advice} n={most} or less.")
+        raise ValueError(f"{what} would take {in_units(size)}. {advice} n={most} or less.")
     check_memory(size, what, f"{advice} `n`.")

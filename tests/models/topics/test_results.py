@@ -196,7 +196,7 @@ def test_a_damaged_state_is_refused(damage):
 
 def test_a_corpus_too_large_for_memory_is_refused(monkeypatch):
     monkeypatch.setattr(memory, "free_memory", lambda: 10**9)
-    with pytest.raises(ValueError, match=r"needs about .* GB of memory.*drop common words"):
+    with pytest.raises(ValueError, match=r"needs about .*B of memory.*drop common words"):
         hz.hdp_topics(np.full((10, 10), 10**6))
 
 

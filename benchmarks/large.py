@@ -1,8 +1,9 @@
 """The largest inputs, and threads.
 
-    python benchmarks/large.py [mixture] [topics] [ngram] [hmm] [threads]
+    python benchmarks/large.py [mixture] [topics] [hmm] [threads]
 
-It prints the figures of docs/performance.md. `threads` needs two idle cores.
+It prints the figures of docs/performance.md. `threads` needs two idle cores. For trigrams, see
+ngram_large.py.
 """
 
 import os
@@ -84,13 +85,6 @@ def topics():
     _short_run("Topics of 20 million tokens", hz.hdp_topics, data, results, draws=12, tune=30)
 
 
-def ngram():
-    new = simulated.sentences(100_000, 1, 200_000)
-    results = {"language_model and perplexity": lambda i: hz.language_model(i).perplexity(new)}
-    data = simulated.sentences(20_000_000, 0, 200_000)
-    _short_run("Trigrams of 20 million tokens", hz.hdp_ngram, data, results, draws=20, tune=30)
-
-
 def hmm():
     new = simulated.regimes(10_000, 1)
     results = {
@@ -129,7 +123,7 @@ def run(name):
     PARTS[name]()
 
 
-PARTS = {part.__name__: part for part in (mixture, topics, ngram, hmm, threads)}
+PARTS = {part.__name__: part for part in (mixture, topics, hmm, threads)}
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(

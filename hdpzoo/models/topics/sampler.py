@@ -58,7 +58,7 @@ class TopicSampler(Sampler):
         vars(self).pop("_chain", None)  # so that two are never in memory
         tokens, given, rng, state = self._tokens, self._hyperparameters, chain.rng, chain.previous
         if state is not None:
-            self._cooling, self._settling = iter(list[float]()), 1
+            self._cooling, self._settling = iter(list[tuple[float, float]]()), 1
         else:
             self._cooling = iter(cooling(tokens, min(chain.tune // 2, COOLING_SWEEPS)))
             self._settling = max(chain.tune, SETTLING_DRAWS)
@@ -86,7 +86,7 @@ class TopicSampler(Sampler):
             self._settling -= 1
             chain.choose_direction()
         for _ in range(sweeps):
-            logp = chain.sweep(next(self._cooling, 0.0))
+            logp = chain.sweep(*next(self._cooling, ()))
 
         # A low concentration leaves an unused mass that underflows.
         log_weights = np.log(np.maximum(chain.weights(), np.finfo(float).tiny))

@@ -24,6 +24,7 @@ PILOT_TOKENS = 6_000_000  # the token updates that the pilot run may spend
 EXCERPT_TOKENS, EXCERPT_DOCUMENTS, EXCERPT_SWEEPS = 500_000, 1000, 100
 GROWTH = 0.65  # in prose, the concentration rises as about this power of the number of tokens
 LONG_DOCUMENT = 300  # tokens
+TINY_CORPUS, TINY_SWEEPS = 1000, 50
 COLD, HOTTEST = 0.01, 0.3
 
 type Hyperparameters = Mapping[str, Hyperparameter]
@@ -123,11 +124,15 @@ def random_state(
     return Kept(labels, np.full(n_topics + 1, 1 / (n_topics + 1)), values)
 
 
-def cooling(tokens: Tokens, n_sweeps: int) -> list[float]:
-    """A falling least smoothing for each of the first sweeps, if the documents are long.
+def cooling(tokens: Tokens, n_sweeps: int) -> list[tuple[float, float]]:
+    """The least smoothing and the most `group_concentration`, for each of the first sweeps.
 
     Long documents share so many words that any grouping of them fits fairly well. At a low
-    smoothing, which keeps words in their topics, the random start would last.
+    smoothing, which keeps words in their topics, the random start would last. A tiny corpus has
+    another trap: once α is high, documents say nothing about topics, and nothing brings α down.
     """
+    if tokens.words.size <= TINY_CORPUS:
+        return [(0.0, 1.0)] * min(n_sweeps, TINY_SWEEPS)
     excess = tokens.words.size / (tokens.starts.size - 1) / LONG_DOCUMENT
-    return np.geomspace(min(COLD * excess**1.5, HOTTEST), COLD, n_sweeps * (excess > 1)).tolist()
+    falling = np.geomspace(min(COLD * excess**1.5, HOTTEST), COLD, n_sweeps * (excess > 1))
+    return [(smoothing, math.inf) for smoothing in falling.tolist()]

@@ -6,7 +6,13 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels.team import Team, cut
-from hdpzoo.models.topics.franchise import SMOOTHING, UNUSED_MASS, rename, seated_franchise
+from hdpzoo.models.topics.franchise import (
+    GROUP_CONCENTRATION,
+    SMOOTHING,
+    UNUSED_MASS,
+    rename,
+    seated_franchise,
+)
 from hdpzoo.models.topics.kept import Kept
 from hdpzoo.models.topics.layout import Tokens
 from hdpzoo.models.topics.rates import empty_rates
@@ -48,13 +54,14 @@ class TopicChain:
         )
         self.by_word = bool(by_word + JUMP_COST * franchise.labels.size < by_document)
 
-    def sweep(self, least_smoothing: float = 0.0) -> float:
+    def sweep(self, least_smoothing: float = 0.0, most_mixing: float = math.inf) -> float:
         """Update everything once, and return the log probability of the words and labels.
 
-        `least_smoothing` is for warm-up alone: it loosens the labels, but changes their target.
+        The bounds on η and α are for warm-up alone, since they change the labels' target.
         """
         franchise, scalars, rng = self.franchise, self.slots.scalars, self.rng
-        smoothing = scalars[SMOOTHING]
+        smoothing, mixing = scalars[SMOOTHING], scalars[GROUP_CONCENTRATION]
+        scalars[GROUP_CONCENTRATION] = min(mixing, most_mixing)
         scalars[SMOOTHING] = max(smoothing, least_smoothing)
         # The other threads wait for a split or a merge, so one thread makes only its share.
         if self.team.size == 1 or rng.random() < 1 / self.team.size:
@@ -62,7 +69,7 @@ class TopicChain:
             split_and_merge(franchise, self.halves, tries, rng)
         self.rotation.move_tokens(self.by_word, 2 * self.effort, rng)
         logp = self.seat_tables(self.effort)
-        scalars[SMOOTHING] = smoothing
+        scalars[SMOOTHING], scalars[GROUP_CONCENTRATION] = smoothing, mixing
         return logp + update_top_level(franchise, self.tally, self.priors, rng)
 
     def seat_tables(self, effort: float) -> float:

@@ -222,3 +222,10 @@ def test_plot_document_topics_shows_the_proportions(sets):
     np.testing.assert_allclose(sorted(means), [0, 0, 1], atol=0.02)
     with pytest.raises(ValueError, match="another index"):
         hz.plot_document_topics(sets, covariate=shares[0].sort_index())
+
+
+def test_a_tiny_corpus_finds_its_topics_within_a_short_warm_up():
+    model = hz.hdp_topics(["cats purr and cats nap", "stocks fall as bonds rally"] * 10)
+    options = {"draws": 20, "tune": 100, "chains": 20, "crf_gibbs": {"sweeps": 1}}
+    idata = pm.sample(model=model, cores=1, random_seed=0, quiet=True, **options)
+    assert idata.sample_stats["n_clusters"].max() < 8

@@ -15,6 +15,7 @@ from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.stats.fit import Fit
 
 MAX_IN_LEGEND = 10
+LARGEST_MARKER = 24
 MARKERS = "os^Dv<>P"
 
 
@@ -69,6 +70,7 @@ def plot_clusters(
     n_shared = int((sizes > 1).sum())
     # Rows with the same discrete values would hide each other.
     jitter = fixed_generator().uniform(-0.25, 0.25, (len(shown), len(partition)))
+    area = np.clip(6000 / len(partition), 2, LARGEST_MARKER)
     edges = histogram_edges(shown[0])
     stacked = np.zeros(len(edges) - 1)
     for k in range(n_shared + (n_shared < len(sizes))):
@@ -80,7 +82,7 @@ def plot_clusters(
             points = [
                 (a.values + a.is_discrete * j)[rows] for a, j in zip(shown, jitter, strict=True)
             ]
-            style |= {"s": np.clip(6000 / len(rows), 2, 24), "marker": MARKERS[k // 10 % 8]}
+            style |= {"s": area, "marker": MARKERS[k // 10 % 8]}
             canvas.draw(
                 "observed",
                 axes.scatter,
@@ -100,7 +102,8 @@ def plot_clusters(
         ruler.set_label_text(plain(axis.column.name))
         if axis.column.levels:
             ruler.set_ticks(range(len(axis.column.levels)), [*map(plain, axis.column.levels)])
-    canvas.legend(axes, title="Cluster", loc="upper left", bbox_to_anchor=(1, 1))
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    canvas.legend(axes, title="Cluster", markerscale=(LARGEST_MARKER / area) ** 0.5, **place)
     return canvas.collection
 
 

@@ -1,6 +1,7 @@
 """What every model must do."""
 
 import _thread
+import json
 import subprocess
 import sys
 from functools import cache
@@ -114,7 +115,17 @@ def test_a_run_goes_on_only_in_the_same_model(model):
 
 @every_model
 def test_a_result_in_the_first_format_opens_and_goes_on(model):
-    saved = xr.open_datatree(Path(__file__).parents[1] / "saved" / "format_1" / f"{model}.nc")
+    folder, entry = Path(__file__).parents[1] / "saved" / "format_1", MODELS[model]
+    saved = xr.open_datatree(folder / f"{model}.nc")
+    if entry.score:
+        answer = entry.score(saved, entry.data)
+    elif model == "hdp_topics":
+        answer = hz.topics(saved).to_numpy()[0]
+    else:
+        answer = hz.language_model(saved).log_prob(entry.data)
+    # The answers are those of the release that saved the results.
+    expected = json.loads((folder / "answers.json").read_text())[model]
+    np.testing.assert_allclose(answer[:5], expected, rtol=1e-6)
     assert np.isfinite(numbers(model, saved)).all()
     size = saved.posterior.sizes.get("component")
     again = build(model, **{"truncation": size} if size else {})

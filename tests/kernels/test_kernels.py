@@ -92,6 +92,20 @@ def test_sticks_given_one_customer_follow_the_prior(discount):
     assert_means(np.hstack([ranks, ranks**2]), np.repeat([1 / 2, 1 / 3], 4))
 
 
+def test_atoms_of_several_blocks_come_in_size_biased_order():
+    rng = np.random.default_rng(0)
+    masses = rng.dirichlet(np.full(70, 0.3))
+    log_masses = np.append(np.log(masses), -700.0)
+    pairs = [tuple(break_sticks(log_masses, 1.0, 0.0, 70, rng).atoms[:2]) for _ in range(20_000)]
+    exact = {
+        (a, b): np.log(masses[a] * masses[b] / (1 - masses[a]))
+        for a in range(70)
+        for b in range(70)
+        if a != b
+    }
+    proofs.assert_frequencies(pairs, exact)
+
+
 @given(st.integers(1, 12), st.integers(1, 12), st.floats(1e-3, 50), st.floats(0, 0.9))
 def test_sticks_keep_every_occupied_atom_and_all_the_mass(
     n_occupied, n_sticks, concentration, discount

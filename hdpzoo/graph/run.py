@@ -49,9 +49,10 @@ class Run(NamedTuple):
             f"The draws take {in_units(trace)}: lower `draws` ({self.draws:,}), `tune` "
             f"({self.tune:,}) or `chains` ({self.chains}), and gain mixing instead with "
             'crf_gibbs={"sweeps": ...}.',
-            f"Each running chain takes {in_units(footprint.chain)}"
-            + (f": lower `cores` ({self.cores})." if self.cores > 1 else "."),
-        ][: 2 if self.cores else 1]
+        ]
+        if self.cores:
+            remedy = f": lower `cores` ({self.cores})" if self.cores > 1 else ""
+            changes.append(f"Each running chain takes {in_units(footprint.chain)}{remedy}.")
         largest_first = changes if trace > working else changes[::-1]
         check_memory(working + trace, "This run", " ".join([*largest_first, advice]).strip())
 

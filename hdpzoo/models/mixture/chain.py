@@ -52,11 +52,6 @@ class Draw(NamedTuple):
     values: Mapping[str, np.ndarray]  # each parameter, by atom, and each hyperparameter
 
 
-def slots_for(n_rows: int) -> int:
-    """The slots that a chain on so many rows can need."""
-    return min(n_rows + 1, MAX_CLUSTERS) + 1 + SCRATCH_SLOTS
-
-
 class MixtureChain:
     """A chain that starts from `labels`, which have no gap, with room to draw `n_atoms` atoms."""
 
@@ -64,7 +59,7 @@ class MixtureChain:
         self, problem: Problem, labels: np.ndarray, rng: Generator, n_atoms: int = 0
     ) -> None:
         n_rows, n_groups = len(problem.values), problem.n_groups
-        n_slots = max(slots_for(n_rows), n_atoms)
+        n_slots = max(min(n_rows + 1, MAX_CLUSTERS) + 1 + SCRATCH_SLOTS, n_atoms)
         self.problem, self.rng = problem, rng
         self.components = Components(problem.product, problem.values, n_slots)
         self.work = Workspace(

@@ -76,10 +76,8 @@ def start_chain(
     n_rows = max(START_ROWS, START_ROWS_PER_CLUSTER * typical)
     if total < 2 * n_rows:
         return MixtureChain.seeded(problem, n_clusters, rng, n_atoms)
-    chain, n_sweeps = (
-        MixtureChain.seeded(problem.subsample(n_rows, rng), n_clusters, rng),
-        START_SWEEPS,
-    )
+    chain = MixtureChain.seeded(problem.subsample(n_rows, rng), n_clusters, rng)
+    n_sweeps = START_SWEEPS
     while True:
         moves = default_moves(chain.problem, typical)
         for _ in range(n_sweeps // 10):

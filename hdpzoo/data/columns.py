@@ -1,11 +1,12 @@
 """One column of a user's table: what it holds, and its values as floats."""
 
 import re
-import unicodedata
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from hdpzoo.data.labels import DATE_TEXT, UNSEEN, find_labels, label_of
 
 type Kind = Literal["number", "boolean", "category"]
 
@@ -15,9 +16,6 @@ MAX_LEVELS = 1000
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal")
 _TIMES = ("datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period")
 _NUMBER_TEXT = re.compile(r"[(<>+\-−$€£ ]*[.,]?\d[\d.,'’\s]*([eE][+-]?\d+)?[%$€£)\-\s]*")
-_DATE_TEXT = re.compile(
-    r"(\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9}\.? \d{1,2},? )\d{2,4}([ T]\d.*)?"
-)
 _MISSING_TEXT = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None")
 
 
@@ -33,15 +31,6 @@ class Column(NamedTuple):
         if self.kind == "category":
             return np.array(self.levels, dtype=object)[values.astype(int)]
         return values.astype(bool) if self.kind == "boolean" else values
-
-
-def label_of(value: object) -> str:
-    """The text that identifies a level or a group: the same for 1, 1.0 and a nullable 1."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    if isinstance(value, tuple):
-        return f"({', '.join(map(label_of, value))})"
-    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def describe(name: str, cells: pd.Series, as_category: bool) -> Column:
@@ -78,14 +67,16 @@ def encode(column: Column, cells: pd.Series) -> np.ndarray:
     """The cells as floats, with NaN for a missing one."""
     if column.kind != "category":
         return _numbers(column.name, cells)
-    labels = _labels(cells)
-    codes = pd.Index(column.levels, dtype=object).get_indexer(labels)
-    for row in np.flatnonzero((codes < 0) & labels.notna())[:1]:
+    codes, distinct = pd.factorize(cells)
+    present = [i for i, value in enumerate(distinct) if not _is_padded_gap(value)]
+    positions = np.full(len(distinct) + 1, np.nan)
+    positions[present] = find_labels(distinct[present], column.levels, f"Column {column.name!r}")
+    for row in np.flatnonzero(positions[codes] == UNSEEN)[:1]:
         raise ValueError(
-            f"Column {column.name!r} has {labels.iloc[row]!r} in row {row}, a level that the model "
-            f"has not seen. It knows {list(column.levels[:20])}."
+            f"Column {column.name!r} has {label_of(cells.iloc[row])!r} in row {row}, a level that "
+            f"the model has not seen. It knows {list(column.levels[:20])}."
         )
-    return np.where(codes < 0, np.nan, codes)
+    return positions[codes]
 
 
 def _labels(cells: pd.Series) -> pd.Series:
@@ -126,7 +117,7 @@ def _check_text(name: str, labels: pd.Series) -> list[str]:
     """The distinct labels of a text column, unless they are something other than categories."""
     distinct = list(labels.unique())
     otherwise = "If it does hold categories, convert it with .astype('category')."
-    if 2 * sum(bool(_DATE_TEXT.fullmatch(label)) for label in distinct) > len(distinct):
+    if 2 * sum(bool(DATE_TEXT.fullmatch(label)) for label in distinct) > len(distinct):
         raise _date_refusal(name)
     words = [label for label in distinct if not _NUMBER_TEXT.fullmatch(label)]
     if 2 * len(words) < len(distinct):

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from hdpzoo.data.columns import Column
 from hdpzoo.data.table import Frame, read_frame
+from hdpzoo.data.times import check_order, is_time
 
 # A blank label is a missing one in a table, but in a text it is a symbol like any other.
 VISIBLE = {" ": "␣", "\n": "␤", "\t": "␉", "\r": "␍", "\xa0": "⍽"}
-
-_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta")
 
 
 class Sequences(NamedTuple):
@@ -139,27 +139,17 @@ def _read_one(data: Any, argument: str) -> tuple[Frame, pd.Index | None]:
         data = pd.Series(data)
     frame = read_frame(data, argument)
     time = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
-    if isinstance(time, pd.MultiIndex) or (
-        isinstance(time, pd.Index) and time.equals(pd.RangeIndex(len(time)))
-    ):
-        time = None
-    dated = [name for name, cells in frame.cells.items() if _is_time(cells)]
-    if len(dated) == 1 < len(frame.cells) and (time is None or not _is_time(time)):
+    dated = [name for name, cells in frame.cells.items() if is_time(cells)]
+    if len(dated) == 1 < len(frame.cells) and (time is None or not is_time(time)):
         time = pd.Index(frame.cells.pop(dated[0]), name=dated[0])
-    if time is not None and _is_time(time):
+    if isinstance(data, xr.DataArray):
+        check_order(data.get_index(data.dims[0]), argument)
+    if time is None or time.equals(pd.RangeIndex(len(time))):
+        return frame, None
+    check_order(time, argument)
+    if is_time(time):
         time = pd.DatetimeIndex(time) if time.inferred_type == "date" else time.infer_objects()
-        for row in np.flatnonzero(time.isna())[:1]:
-            raise ValueError(f"`{argument}` has no time in row {row}. Fill it in, or drop the row.")
-        for row in 1 + np.flatnonzero(time[1:] < time[:-1])[:1]:
-            raise ValueError(
-                f"The times of `{argument}` are not in order: row {row} has {time[row]}. Sort the "
-                "rows, split stacked sequences into a list, or drop the times to keep this order."
-            )
-    return frame, time
-
-
-def _is_time(cells: pd.Series | pd.Index) -> bool:
-    return pd.api.types.infer_dtype(cells) in _TIMES
+    return frame, None if isinstance(time, pd.MultiIndex) else time
 
 
 def _join(parts: list[pd.Series]) -> pd.Series:

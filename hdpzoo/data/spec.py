@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 1
+from hdpzoo.data.migrations import from_format_1
+
+FORMAT_VERSION = 2
 SPEC_NAME = "hdpzoo_spec"
 
 
@@ -21,11 +23,13 @@ def encode_spec(spec: dict[str, Any]) -> np.ndarray:
 
 
 def decode_spec(stored: np.ndarray) -> dict[str, Any]:
-    """The inverse of `encode_spec`."""
+    """The inverse of `encode_spec`, migrated. Its `format` stays the one that it was saved in."""
     spec: dict[str, Any] = json.loads(stored.astype(np.uint8).tobytes())
     if spec["format"] > FORMAT_VERSION:
         raise ValueError(
             f"This result has format version {spec['format']}, and this hdpzoo reads versions up "
             f"to {FORMAT_VERSION}. Upgrade hdpzoo to open it."
         )
+    if spec["format"] == 1:
+        from_format_1(spec)
     return spec

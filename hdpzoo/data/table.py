@@ -1,6 +1,7 @@
 """Vectors, matrices and data frames, as a checked matrix of floats."""
 
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -14,14 +15,19 @@ class Frame(NamedTuple):
     """A user's table, column by column, before anything is made of its values."""
 
     cells: dict[str, pd.Series]
-    named: bool  # whether the user named the columns
+    named: bool  # whether the columns came with labels, as those of a bare array do not
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the columns' labels say no more than their positions do."""
+        return not self.named or list(self.cells) == list(map(str, range(len(self.cells))))
 
 
 class Schema(NamedTuple):
     """The columns that a model was fitted to."""
 
     columns: tuple[Column, ...]
-    named: bool
+    named: bool  # whether the user named them
 
     @classmethod
     def of(cls, frame: Frame, categories: Collection[str] = ()) -> "Schema":
@@ -35,7 +41,7 @@ class Schema(NamedTuple):
                 "Read the file with the right `sep`, or rename the column."
             )
         columns = [describe(name, cells, name in categories) for name, cells in frame.cells.items()]
-        return cls(tuple(columns), frame.named)
+        return cls(tuple(columns), not frame.is_numbered)
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Schema":
@@ -49,21 +55,26 @@ class Schema(NamedTuple):
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def match(self, frame: Frame, argument: str) -> list[str]:
+        """The frame's name for each of these columns. Position counts only where names cannot."""
+        given, missing = list(frame.cells), [name for name in self.names if name not in frame.cells]
+        if frame.named and not missing and (self.named or len(given) == len(self.names)):
+            return self.names
+        is_shifted = frame.named and any(
+            name != own and name in self.names for name, own in zip(given, self.names, strict=False)
+        )
+        if missing and (is_shifted or (self.named and not frame.is_numbered)):
+            raise ValueError(f"`{argument}` lacks the column {missing[0]!r}.")
+        if len(given) != len(self.columns):
+            raise ValueError(
+                f"`{argument}` has {len(given)} columns, and the model has "
+                f"{len(self.columns)}: {self.names[:20]}."
+            )
+        return given
+
     def encode(self, frame: Frame, argument: str = "data") -> np.ndarray:
-        """The (row, column) floats of a table. Columns match by name if both have names."""
-        if self.named and frame.named:
-            if missing := [name for name in self.names if name not in frame.cells]:
-                raise ValueError(f"`{argument}` lacks the column {missing[0]!r}.")
-            cells = [frame.cells[name] for name in self.names]
-        else:
-            # A frame made from an array keeps its columns' numbers when they are reordered.
-            by_number = set(frame.cells) == set(self.names)
-            cells = [frame.cells[name] for name in (self.names if by_number else frame.cells)]
-            if len(cells) != len(self.columns):
-                raise ValueError(
-                    f"`{argument}` has {len(cells)} columns, and the model has "
-                    f"{len(self.columns)}: {self.names[:20]}."
-                )
+        """The (row, column) floats of a table."""
+        cells = [frame.cells[name] for name in self.match(frame, argument)]
         try:
             return np.column_stack(
                 [encode(*pair) for pair in zip(self.columns, cells, strict=True)]
@@ -90,12 +101,15 @@ def read_frame(data: Any, argument: str = "data") -> Frame:
         data = pd.DataFrame(data)
 
     pairs: list[tuple[Any, Any]]
+    named = True
     if isinstance(data, pd.DataFrame | Mapping):
         pairs = list(data.items())
+        if isinstance(data, Mapping):
+            check_aligned({f"column {name!r}": column for name, column in pairs})
     elif isinstance(data, nw.DataFrame):
         pairs = [(column.name, column) for column in data.iter_columns()]
     elif isinstance(data, pd.Series | nw.Series):
-        pairs = [(data.name or None, data)]
+        pairs = [(None if data.name in ("", 0) else data.name, data)]
     else:
         array = (
             np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asanyarray(data)
@@ -109,6 +123,7 @@ def read_frame(data: Any, argument: str = "data") -> Frame:
             pairs = [(name, array[name]) for name in array.dtype.names]
         else:
             pairs = [(None, array)] if array.ndim == 1 else list(enumerate(array.T))
+            named = False
 
     cells = {"x" if name is None else str(name): read_cells(column) for name, column in pairs}
     if len(cells) < len(pairs):
@@ -119,7 +134,18 @@ def read_frame(data: Any, argument: str = "data") -> Frame:
         raise ValueError(f"The columns of `{argument}` differ in length: {sorted(lengths)}.")
     if not any(lengths):
         raise ValueError(f"`{argument}` is empty.")
-    return Frame(cells, any(not isinstance(name, int | None) for name, _ in pairs))
+    return Frame(cells, named and any(name is not None for name, _ in pairs))
+
+
+def check_aligned(parts: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose rows match one way by position, and another way by index."""
+    indexes = {k: v.index for k, v in parts.items() if isinstance(v, pd.Series | pd.DataFrame)}
+    for (first, ours), (second, theirs) in pairwise(indexes.items()):
+        if len(ours) == len(theirs) and not ours.equals(theirs) and theirs.isin(ours).all():
+            raise ValueError(
+                f"The indexes of {first} and {second} hold the same labels in different orders. "
+                "Align them, or use `.to_numpy()` to match the rows by position."
+            )
 
 
 def read_cells(column: Any) -> pd.Series:
@@ -127,12 +153,18 @@ def read_cells(column: Any) -> pd.Series:
     if _foreign(column):
         column = nw.from_native(column, series_only=True, pass_through=True)
     if not isinstance(column, nw.Series):
-        return pd.Series(column)
+        cells = pd.Series(column)
+        is_dictionary = cells.dtype.type is pd.CategoricalDtype.type and cells.dtype != "category"
+        return cells.array.__arrow_array__().to_pandas() if is_dictionary else cells
     if column.dtype.is_numeric():
         return pd.Series(
             (column if column.dtype.is_integer() else column.cast(nw.Float64)).to_numpy()
         )
-    is_category = column.dtype in (nw.Categorical, nw.Enum)
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Series(column.to_list(), dtype=pd.CategoricalDtype(column.dtype.categories))
+    is_category = column.dtype == nw.Categorical
+    if is_category and column.implementation.is_pyarrow():
+        return column.to_native().to_pandas()
     return pd.Series(column.to_list(), dtype="category" if is_category else object)
 
 

@@ -41,12 +41,14 @@ class Reader(NamedTuple):
 
     def read(self, frame: Frame, argument: str, with_response: bool) -> Arrays:
         """The data variables, by name, but for the groups."""
-        arrays = self.from_inputs(read_complete(self.formula.inputs, frame, argument), argument)
+        arrays = self.from_inputs(self.formula.read(frame, argument), argument)
         if with_response:
             arrays["response"] = self.formula.response(frame, argument)
         if self.exposure is not None:
+            if self.exposure not in frame.cells:
+                raise ValueError(f"`{argument}` lacks the column {self.exposure!r}.")
             schema = Schema((Column(self.exposure, "number"),), True)
-            exposure = read_complete(schema, frame._replace(named=True), argument)[:, 0]
+            exposure = read_complete(schema, frame, argument)[:, 0]
             for row in np.flatnonzero(exposure <= 0)[:1]:
                 raise ValueError(
                     f"In `{argument}`: the exposure {self.exposure!r} must be positive, and is "
@@ -66,8 +68,6 @@ class Reader(NamedTuple):
                     "the data, give it any new label."
                 )
             groups = frame.cells[self.group_column]
-        elif isinstance(groups, str) and groups not in self.groups and groups in frame.cells:
-            groups = frame.cells[groups]
         return match_groups(groups, new, len(next(iter(frame.cells.values()))), self.groups)
 
 

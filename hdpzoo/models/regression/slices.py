@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hdpzoo.data.arguments import positive_number
-from hdpzoo.data.columns import Column, encode, label_of
+from hdpzoo.data.columns import Column, encode
+from hdpzoo.data.groups import match_groups
 from hdpzoo.families.regression_base import COEFFICIENTS
 from hdpzoo.models.regression.results import Results
 from hdpzoo.stats.fit import SAMPLE_DIMS
@@ -39,10 +40,11 @@ class Slices:
         self.label = reader.formula.response_column.name
         if not isinstance(at, Mapping | pd.Series | None):
             raise ValueError(f"`at` must be a dict of columns and their values; got {at!r:.80}.")
-        self._fixed, at = {}, {} if at is None else dict(at)
+        self._fixed, at = {}, {} if at is None else {str(k): v for k, v in at.items()}
         self._group, self.rows = len(reader.groups), np.arange(len(self.inputs))
-        if reader.group_column in at and label_of(at[reader.group_column]) in reader.groups:
-            self._group = reader.groups.index(label_of(at[reader.group_column]))
+        if reader.group_column in at:
+            [self._group] = match_groups([at[reader.group_column]], None, 1, reader.groups)
+        if self._group < len(reader.groups):
             self.rows = np.flatnonzero(results.codes == self._group)
         for j, column in enumerate(self.columns):
             if column.name in at:

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -100,9 +102,136 @@ def test_a_stored_formula_runs_nothing_else(code, side, tmp_path):
         ("y ~ missing", "'missing'"),
         ("a + dose", "one response"),
         ("y ~ a + (1 | kind)", "groups="),
+        ("y ~ I(a * 9**(9 is 9))", "may not contain"),
+        ("y ~ I(a + 9**9**(9 + (a in [1])))", "may not contain"),
+        ("y ~ I(a << 9)", "may not contain"),
+        ("y ~ a + offset(log(dose))", "exposure="),
+        ("y ~ log(a, dose)", "too many arguments"),
+        ("y ~ I(kind == 'Low')", "cannot tell"),
+        ("y ~ I(kind == 'middle')", "'middle' is not among the levels"),
+        ("y ~ C(dose, levels=[2, 5])", "lacks '10'"),
+        ("y ~ I(a > (2 & dose))", "take booleans"),
+        ("y ~ log(yield)", "backticks"),
         ("y ~ log(a - 3)", r"log\(a - 3\) is nan in row \d"),
     ],
 )
 def test_refusals(text, message):
     with pytest.raises(ValueError, match=message):
         fitted(text)
+
+
+def design_of(text, training, new=None):
+    """The columns after the intercept, and their names, through a formula that was stored."""
+    formula = Formula.fit(text, read_frame({"y": np.zeros(6), **training}), (), classes=False)
+    read(formula, training)
+    stored = Formula.from_json(decode_spec(encode_spec(formula.to_json())))
+    design, names, *_ = read(stored, new or training)
+    return design[:, 1:].T.tolist(), names[1:]
+
+
+FIRST, SECOND, THIRD = np.tile(np.eye(3), 2).tolist()
+
+
+@pytest.mark.parametrize(
+    ("term", "levels", "expected"),
+    [
+        ("I(k == '1')", ["1", "2", "3"], [FIRST]),
+        ("I(k == '1')", pd.Categorical(["1", "2", "3"]), [FIRST]),
+        ("I(k == 1)", pd.Categorical(["1", "2", "3"]), [FIRST]),
+        ("I(k == 1)", pd.Categorical([-1, 0, 1]), [THIRD]),
+        ("I(k == -1)", pd.Categorical([-1, 0, 1]), [FIRST]),
+        ("I(k == 0.1)", pd.Categorical(np.float32([0.1, 0.2, 1])), [FIRST]),
+        ("I(k == 0.1)", np.float32([0.1, 0.2, 1]), [FIRST]),
+        ("I(k == True)", pd.Categorical([False, True, False]), [SECOND]),
+        ("I(k == '(0, 1]')", ["(0, 1]", "it's", "`"], [FIRST]),
+        (
+            "I(k > 'low')",
+            pd.Categorical(["low", "high", "none"], ["none", "low", "high"]),
+            [SECOND],
+        ),
+        ("I(k > 2)", pd.Categorical([10, 2, 1]), [FIRST]),
+        ("I(~k)", [True, True, False], [THIRD]),
+        ("I((k > 0) + (k > 1))", [0, 1, 2], [[0, 1, 2] * 2]),
+        ("C(k, contr.treatment(0))", [-1, 0, 1], [FIRST, THIRD]),
+        ("C(k, Treatment(0.5))", [0.25, 0.5, 1.0], [FIRST, THIRD]),
+        ("C(k, contr.treatment(True))", [True, False, True], [SECOND]),
+        ("C(k, levels=[1, 0, -1])", [-1, 0, 1], [SECOND, FIRST]),
+    ],
+)
+def test_levels_are_found_by_value(term, levels, expected):
+    assert design_of(f"y ~ {term}", {"k": pd.Series(levels)[[0, 1, 2] * 2].array})[0] == expected
+
+
+NAMES = [
+    "Treatment",
+    "µ",
+    "μ",
+    "a b",
+    "a_b",
+    "np",
+    "g",
+    "it's",
+    'a "b"',
+    "भार",
+    "yield",
+    2020,
+    "a)",
+]
+
+
+@given(st.permutations(NAMES))
+def test_a_column_may_have_any_name(names):
+    text = "y ~ center({0} / ({0} + {1})) + scale({1} * ({2} == 'a\"')) + C({2}) + I({0} - {1}**2)"
+    cells = [DATA["a"][:6], DATA["b c"][:6], pd.Series(['a"', "b"] * 3)]
+
+    def design(names):
+        table = dict(zip(names, cells, strict=True))
+        written = [f"`{name}`" for name in names]
+        return design_of(text.format(*written), table, {k: v[:2] for k, v in table.items()})[0]
+
+    assert design(names[:3]) == design(["p", "q", "r"])
+    ratio = cells[0] / (cells[0] + cells[1])
+    np.testing.assert_allclose(design(names[:3])[0], (ratio - ratio.mean())[:2])
+
+
+def test_names_in_any_script_need_no_backticks():
+    table = {"µ": np.arange(6), "भार": np.ones(6), "Treatment": ["a", "b"] * 3}
+    design, names = design_of("y ~ I(µ**2) + भार + C(Treatment, Treatment('b'))", table)
+    assert design == [[0, 1, 4, 9, 16, 25], [1] * 6, [1, 0] * 3]
+    assert names == ["I(µ ** 2)", "भार", "C(Treatment, Treatment('b'))[T.a]"]
+
+
+def test_every_librarys_categorical_keeps_its_order():
+    levels, cells = ["low", "mid", "high"], ["high", "low", "mid"] * 2
+    arrow = pa.array(pd.Categorical(cells, levels))
+    for column in (
+        pl.Series(cells, dtype=pl.Enum(levels)),
+        pd.Series(pd.arrays.ArrowExtensionArray(arrow)),
+        pa.chunked_array([arrow]),
+    ):
+        assert design_of("y ~ k", {"k": column}) == ([THIRD, FIRST], ["k[T.mid]", "k[T.high]"])
+
+
+def test_a_spline_goes_on_past_the_training_range():
+    x = np.arange(6.0)
+    near, _ = design_of("y ~ bs(x, df=4)", {"x": x}, {"x": [5 - 1e-4, 5, 5 + 1e-4]})
+    np.testing.assert_allclose(np.diff(near, 2), 0, atol=1e-7)
+    assert np.abs(np.diff(near)).max() > 1e-5
+
+
+def test_a_stored_transform_never_learns_again():
+    stored = json.loads(json.dumps(fitted("y ~ a")[0].to_json())) | {"text": "y ~ center(a)"}
+    with pytest.raises(ValueError, match=r"what center\(a\) learned"):
+        read(Formula.from_json(stored), DATA)
+
+
+def test_what_format_1_learned_is_found_under_its_names():
+    formula, (design, *_) = fitted("y ~ center(`b c` / (`b c` + a))")
+    stored = json.loads(bytes(encode_spec(formula.to_json())))
+    [learned] = stored["state"].values()
+    stored["state"] = {
+        "center(b_c / (b_c_abcefghikl + a))": learned,
+        "center(b_c / (b_c_mnopqrstuv + a))": learned | {"center": 0.0},
+    }
+    spec = decode_spec(encode_spec({"format": 1, "formula": stored}))
+    np.testing.assert_allclose(read(Formula.from_json(spec["formula"]), DATA[:2])[0], design[:2])

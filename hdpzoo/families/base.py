@@ -11,8 +11,8 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column, Kind
 
-# Every family that has been defined, by name.
-FAMILIES: dict[str, type["Family"]] = {}
+# Every family that has been defined, by its name and its `module`.
+FAMILIES: dict[tuple[str, str], type["Family"]] = {}
 
 
 class Kernels(NamedTuple):
@@ -86,17 +86,21 @@ class Family(ABC):
     """A distribution for some columns of one cluster, with its prior.
 
     A subclass is a frozen dataclass whose fields are numbers, arrays or None. They are saved with
-    the draws as JSON. It is known by its `name`, which by default is the class's in lower case.
+    the draws as JSON. It is known by its `name`, which by default is the class's in lower case,
+    and by its module, so that it never takes the place of another.
     """
 
     name: ClassVar[str]
+    module: ClassVar[str]  # empty for the package's own
+    is_offered: ClassVar[bool] = True  # whether users may ask for it by name
     kernels: ClassVar[Kernels]
     kinds: ClassVar[tuple[Kind, ...]] = ("number", "boolean")  # the columns that it can model
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if not abstract:
             cls.name = vars(cls).get("name", cls.__name__.lower())
-            FAMILIES[cls.name] = cls
+            cls.module = "" if cls.__module__.startswith("hdpzoo.") else cls.__module__
+            FAMILIES[cls.name, cls.module] = cls
 
     def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         """This family, with what was left out of its prior set from the (row, column) values."""
@@ -109,6 +113,15 @@ class Family(ABC):
     def observe(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
         """Observations, given the (..., column) rows that `complete` drew for missing cells."""
         return rows
+
+    def log_predictive(
+        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
+    ) -> np.ndarray | None:
+        """The (record, row) log predictive densities of `values`, where the kernel's are not right.
+
+        The kernel knows nothing of missing cells, rounding or held atoms. NaN stands for no answer.
+        """
+        return None
 
     @abstractmethod
     def layout(self, columns: Sequence[Column]) -> Layout:

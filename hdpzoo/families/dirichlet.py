@@ -1,4 +1,4 @@
-"""What `Categorical` and `Multinomial` share: probabilities under a symmetric Dirichlet prior.
+"""What the families of labels and counts share: probabilities under a symmetric Dirichlet prior.
 
 The levels of one or more columns lie end to end. The prior has a column for each of them. A record
 holds the count of rows, a log constant, and each level's count.
@@ -80,14 +80,18 @@ class LogRatios(Transform):
 
 @dataclass(frozen=True, eq=False)
 class Dirichlet(Family, abstract=True):
-    """The prior common to both families."""
+    """The prior common to these families."""
 
     smoothing: float | None = None
 
+    @staticmethod
+    def default_smoothing(n_levels: int) -> float:
+        """The prior weighs one observation in all, unless that would make its draws underflow."""
+        return float(np.clip(1 / n_levels, 0.02, 0.5))
+
     def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
-        # The prior weighs one observation in all, unless that would make its draws underflow.
         n_levels = max(len(column.levels) for column in columns) or len(columns)
-        default = np.clip(1 / n_levels, 0.02, 0.5)
+        default = self.default_smoothing(n_levels)
         return replace(self, smoothing=float(per_column(self, "smoothing", default, 1)[0]))
 
     def _layout(self, sizes: np.ndarray, axis: str, **axes: Sequence[str]) -> Layout:

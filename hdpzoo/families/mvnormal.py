@@ -15,7 +15,8 @@ from scipy.special import multigammaln
 from hdpzoo.data.columns import Column
 from hdpzoo.families import mvnormal_kernels as compiled
 from hdpzoo.families.base import Layout, Scope, per_column
-from hdpzoo.families.gaussian import Gaussian
+from hdpzoo.families.gaussian import DEGREES, STRENGTH, Gaussian
+from hdpzoo.families.students import log_joint_student
 from hdpzoo.graph.distributions import custom
 
 
@@ -132,6 +133,19 @@ class MvNormal(Gaussian):
             learned=self._learned(self.mean_strength, ()),
             latent=bool(self.noise.any()),
         )
+
+    def log_predictive(
+        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """A multivariate Student-t for the cells that are present, plus their rounding."""
+        n = values.shape[1]
+        lower = np.tril_indices(n)
+        cached = records[:, 3 + n + len(lower[0]) :]
+        whiteners = np.zeros((len(records), n, n))
+        whiteners[:, *lower] = cached[:, n : n + len(lower[0])]
+        strength, df = prior[STRENGTH, 0] + records[:, 0], prior[DEGREES, 0] + records[:, 0] - n + 1
+        roots = np.linalg.inv(whiteners) * np.sqrt((1 + 1 / strength) / df)[:, None, None]
+        return log_joint_student(values, cached[:, :n], roots, self.noise, df)
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         learned_scale, strength = self._hyperpriors(scope, self.mean_strength, ())

@@ -26,6 +26,7 @@ from hdpzoo.families.gaussian import (
     STRENGTH_MEDIAN,
     Gaussian,
 )
+from hdpzoo.families.students import log_student
 from hdpzoo.graph.distributions import custom
 from hdpzoo.kernels.exponentials import log_half_rising, log_of_positive
 from hdpzoo.kernels.hyperparameters import update_scale
@@ -272,6 +273,17 @@ class Normal(Gaussian):
             learned=self._learned(self.mean_strength, ("column",)),
             latent=bool(self.noise.any()),
         )
+
+    def log_predictive(
+        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """A Student-t for each cell that is present, plus its rounding."""
+        cached = records[:, None, 3 + 2 * values.shape[1] :]
+        df = 2 * prior[DEGREES, 0] + records[:, :1, None]
+        means, precisions = cached[..., 0::2], df * cached[..., 1::2]
+        scores = np.nan_to_num(values - means) * np.sqrt(precisions)
+        logs = log_student(scores[..., None], (self.noise * precisions)[..., None], df)
+        return (logs + np.log(precisions) / 2).sum(axis=-1, where=~np.isnan(values))
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         learned_scale, strength = self._hyperpriors(scope, self.mean_strength, ("column",))

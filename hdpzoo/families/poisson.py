@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
+from scipy.special import gammaln
 
 from hdpzoo.data.columns import Column
 from hdpzoo.families.base import Family, Kernels, Layout, Scope, is_count, per_column
@@ -136,6 +137,15 @@ class Poisson(Family):
             n_cached=2 * len(columns),
             parameters={"rate": ("column",)},
         )
+
+    def log_predictive(
+        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """A negative binomial for each cell that is present."""
+        shape = prior[SHAPE] + records[:, None, 2 : 2 + values.shape[1]]
+        rate = prior[RATE] + records[:, None, :1]
+        logs = gammaln(shape + values) - gammaln(shape) - gammaln(values + 1)
+        return np.nansum(logs - shape * np.log1p(1 / rate) - values * np.log1p(rate), axis=-1)
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         dims = scope.dims("component", "column")

@@ -3,20 +3,22 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hdpzoo.data.columns import Column
+from hdpzoo.data.dummies import find_dummies
 from hdpzoo.data.table import Frame, Schema
-from hdpzoo.families.base import FAMILIES, Family, Layout, is_count
+from hdpzoo.families.base import Family, Layout, is_count
 from hdpzoo.families.bernoulli import Bernoulli
 from hdpzoo.families.categorical import Categorical
-from hdpzoo.families.multinomial import Multinomial
+from hdpzoo.families.dummies import Dummies
 from hdpzoo.families.mvnormal import MvNormal
 from hdpzoo.families.normal import Normal
 from hdpzoo.families.poisson import Poisson
+from hdpzoo.families.registry import choose_family, family_from_json, family_to_json
 
 type FamilyLike = Family | str | Mapping[Any, Family | str] | None
 
@@ -25,9 +27,6 @@ MAX_JOINT_COLUMNS = 16
 MIN_ROWS_PER_JOINT_COLUMN = 3
 
 MAX_SUMMARISED = 17
-
-# Importing a family is what makes it known by name.
-BUILT_IN = (Normal, MvNormal, Poisson, Bernoulli, Categorical, Multinomial)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,47 +138,14 @@ class Product:
 
     def to_json(self) -> dict[str, Any]:
         """What `from_json` needs, as data alone."""
-        blocks = [
-            {
-                "family": block.family.name,
-                "positions": block.positions,
-                "settings": {
-                    setting.name: getattr(block.family, setting.name)
-                    for setting in fields(block.family)  # type: ignore[arg-type]
-                    if setting.init
-                },
-            }
-            for block in self.blocks
-        ]
+        blocks = [family_to_json(b.family) | {"positions": b.positions} for b in self.blocks]
         return {"schema": self.schema, "blocks": blocks}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Product":
         """Rebuild a product. Its families are looked up by name among those already defined."""
-        parts = []
-        for block in stored["blocks"]:
-            if block["family"] not in FAMILIES:
-                raise ValueError(
-                    f"This result uses the family {block['family']!r}. Import the module that "
-                    "defines it first."
-                )
-            settings = {
-                name: np.array(value) if isinstance(value, list) else value
-                for name, value in block["settings"].items()
-            }
-            parts.append((FAMILIES[block["family"]](**settings), block["positions"]))
+        parts = [(family_from_json(block), block["positions"]) for block in stored["blocks"]]
         return cls(Schema.from_json(stored["schema"]), parts)
-
-
-def _family(choice: Any) -> Family:
-    if isinstance(choice, Family):
-        return choice
-    if isinstance(choice, str) and choice.lower() in FAMILIES:
-        return FAMILIES[choice.lower()]()
-    raise ValueError(
-        f"`family` must be a family such as hz.Normal(), one of {sorted(FAMILIES)}, or a dict of "
-        f"these by column; got {choice!r}."
-    )
 
 
 def _requests(frame: Frame, family: FamilyLike) -> list[tuple[Family, list[str]]]:
@@ -187,7 +153,7 @@ def _requests(frame: Frame, family: FamilyLike) -> list[tuple[Family, list[str]]
     if family is None:
         return []
     if not isinstance(family, Mapping):
-        return [(_family(family), list(frame.cells))]
+        return [(choose_family(family), list(frame.cells))]
     requests: dict[Any, tuple[Family, list[str]]] = {}
     free = set(frame.cells)
     for key, choice in family.items():
@@ -197,7 +163,7 @@ def _requests(frame: Frame, family: FamilyLike) -> list[tuple[Family, list[str]]
                 problem = "twice" if name in frame.cells else f"but there are {list(frame.cells)}"
                 raise ValueError(f"`family` names the column {name!r}, {problem}.")
             free.remove(name)
-        chosen = _family(choice)
+        chosen = choose_family(choice)
         # Independent columns asked for by name share one variable, which keeps the graph small.
         shared = isinstance(choice, str) and type(chosen) in (
             Normal,
@@ -225,10 +191,22 @@ def _defaults(
     is_joint = 1 < len(numbers) <= min(MAX_JOINT_COLUMNS, len(values) / MIN_ROWS_PER_JOINT_COLUMN)
     parts: list[tuple[Family, list[int]]] = [
         (MvNormal() if is_joint else Normal(), numbers),
-        (Bernoulli(), binary),
+        *binary_families(values, binary),
         (Categorical(), labels),
     ]
     return [part for part in parts if part[1]]
+
+
+def binary_families(
+    values: np.ndarray, positions: list[int], is_strict: bool = True
+) -> list[tuple[Family, list[int]]]:
+    """Families for the yes/no columns at `positions`: on their own, or as a label's dummies."""
+    labels = [[positions[j] for j in found] for found in find_dummies(values[:, positions])]
+    dummies = [j for label in labels for j in label]
+    parts: list[tuple[Family, list[int]]] = [(Bernoulli(), sorted({*positions} - {*dummies}))]
+    if labels:
+        parts.append((Dummies.of([values[:, label] for label in labels], is_strict), dummies))
+    return parts
 
 
 def _present(column: np.ndarray) -> np.ndarray:

@@ -1,13 +1,15 @@
 """What the families of a response have in common.
 
 A response's columns are the response, an offset, then the terms of the design. The kernels see them
-standardised. A cluster's coefficients are drawn around a shared `coefficient_mean`, with a
-`coefficient_strength` each. Both are learned, unless `strength` is given: the mean is then zero.
+standardised, and the terms in an orthonormal basis. A cluster's coefficients are drawn around a
+shared `coefficient_mean`, with a `coefficient_strength` each. Both are learned, unless `strength`
+is given: the mean is then zero.
 """
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
 from hdpzoo.families.base import Family, Layout, Scope
+from hdpzoo.families.regression_basis import Basis, orthonormal_basis
 from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA
 
 RESPONSE, OFFSET, TERMS = range(3)  # the columns
@@ -32,11 +35,15 @@ class Response(Family, abstract=True):
 
     center: np.ndarray  # of each column
     spread: np.ndarray
+    basis: np.ndarray | None = None  # what the standardised terms are multiplied by
+    line: np.ndarray | None = None  # coefficients in that basis, from which the others are measured
     n_predictors: int = 1  # linear predictors per row
     strength: float | None = None
     strength_median: float = 1.0
 
     kinds = ("number", "boolean", "category")
+    is_offered = False
+    line_column: ClassVar[tuple[int, float]]  # the column that takes in the line, and its sign
     mean_spread: ClassVar[float]  # the prior standard deviation of `coefficient_mean`
 
     @staticmethod
@@ -51,18 +58,39 @@ class Response(Family, abstract=True):
         spread[OFFSET] = 1.0
         return center, spread
 
+    @staticmethod
+    def basis_of(values: np.ndarray, center: np.ndarray, spread: np.ndarray) -> Basis:
+        """The orthonormal basis of the standardised terms."""
+        terms = ((values - center) / spread)[:, TERMS:]
+        return orthonormal_basis(terms, (1 + np.abs(center) / spread)[TERMS:])
+
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        return np.eye(len(self.center) - TERMS) if self.basis is None else self.basis
+
+    @property
+    def _line(self) -> np.ndarray:
+        return np.zeros(len(self._basis)) if self.line is None else self.line
+
     def standardise(self, values: Any) -> Any:
         """(row, column) values as the kernels see them. They may be symbolic."""
-        return (values - self.center) / self.spread
+        scaled = (values - self.center) / self.spread
+        if self.basis is None and self.line is None:
+            return scaled
+        mixing, (column, sign) = np.pad(self._basis, ((0, 0), (TERMS, 0))), self.line_column
+        mixing[:, column] = sign * self._basis @ self._line
+        return scaled * (np.arange(len(self.center)) < TERMS) + scaled[:, TERMS:] @ mixing
 
     def in_data_units(self, scaled: Any) -> Any:
         """The (..., predictor, term) coefficients, from the (..., coefficient) scaled ones."""
         center, spread = self.center[TERMS:], self.spread[TERMS:]
         first = np.arange(len(center)) == 0
-        shape = (*tuple(scaled.shape)[:-1], self.n_predictors, len(center))
-        slopes = scaled.reshape(shape) * (self.spread[RESPONSE] / spread)
+        slopes = scaled.reshape((-1, len(center))) + self._line
+        slopes = slopes if self.basis is None else slopes @ self.basis.T
+        slopes = slopes * (self.spread[RESPONSE] / spread)
         shift = self.center[RESPONSE] - self.center[OFFSET]
-        return slopes + first * (shift - (slopes * center).sum(axis=-1, keepdims=True))
+        slopes = slopes + first * (shift - (slopes * center).sum(axis=-1, keepdims=True))
+        return slopes.reshape((*tuple(scaled.shape)[:-1], self.n_predictors, len(center)))
 
     def predictors(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         """The (atom, predictor, row) linear predictors of standardised rows."""
@@ -126,6 +154,11 @@ class Response(Family, abstract=True):
             strength = log_normal(scope, "coefficient_strength", self.strength_median, dims)
         dims = scope.dims("component", "coefficient")
         return pm.Normal(scope.name(COEFFICIENTS), mean, (variance / strength) ** 0.5, dims=dims)
+
+
+def unless_identity(basis: np.ndarray) -> np.ndarray | None:
+    """A basis, or None if it would change nothing."""
+    return None if np.allclose(basis, np.eye(len(basis)), 0, 1e-12) else basis
 
 
 def log_normal(scope: Scope, name: str, median: float, dims: Any = None) -> TensorVariable:

@@ -60,6 +60,7 @@ class Centers(Family):
     center: float = 1.0
     covariate: float = 1.0
 
+    is_offered = False
     kernels = Kernels(add, log_marginal, draw, log_likelihood)
 
     def layout(self, columns: Sequence[Column]) -> Layout:

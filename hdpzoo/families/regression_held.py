@@ -8,17 +8,26 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from scipy.special import expit
+from scipy.special import expit, gammaln, logsumexp, roots_hermitenorm, wrightomega
 
 from hdpzoo.data.columns import Column
 from hdpzoo.families import regression_held_kernels as compiled
 from hdpzoo.families.base import Kernels, Layout, Scope, is_count
-from hdpzoo.families.regression_base import OFFSET, RESPONSE, STRENGTH, TERMS, Response
+from hdpzoo.families.regression_base import (
+    MEAN,
+    OFFSET,
+    RESPONSE,
+    STRENGTH,
+    TERMS,
+    Response,
+    unless_identity,
+)
 from hdpzoo.kernels import glm
 from hdpzoo.kernels.exponentials import exponentiate_columns
 from hdpzoo.kernels.jit import kernel
 
 LARGEST_LOG_RATE = 40.0  # NumPy cannot draw a count at a much higher rate
+NODES, NODE_WEIGHTS = roots_hermitenorm(24)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,17 +35,25 @@ class HeldResponse(Response, abstract=True):
     """A response whose coefficients are N(mean, 1 / strength)."""
 
     is_count: ClassVar[bool] = False
+    line_column = (OFFSET, 1.0)
     kernels = Kernels(*(getattr(compiled, name, None) for name in Kernels._fields))  # type: ignore[arg-type]
 
     @classmethod
-    def for_clusters(cls, values: np.ndarray, has_intercept: bool, n_predictors: int = 1) -> Self:
+    def for_clusters(
+        cls, values: np.ndarray, has_intercept: bool, orthogonal: bool, n_predictors: int = 1
+    ) -> Self:
         """The prior that is learned from the clusters, for (row, column) values."""
         center, spread = cls.scaling(values, has_intercept)
         center[RESPONSE], spread[RESPONSE] = 0.0, 1.0
-        if cls.is_count and has_intercept:
-            rate = (values[:, RESPONSE].sum() + 0.5) / np.exp(values[:, OFFSET]).sum()
-            center[OFFSET] = -np.log(rate)
-        return cls(center=center, spread=spread, n_predictors=n_predictors)
+        basis, line = cls.basis_of(values, center, spread) if orthogonal else None, None
+        if cls.is_count:
+            log_rate = np.log((values[:, RESPONSE].sum() + 0.5) / np.exp(values[:, OFFSET]).sum())
+            if has_intercept:
+                center[OFFSET] = -log_rate
+            elif basis and basis.has_constant:
+                line = log_rate * np.eye(len(basis.matrix))[0]
+        matrix = unless_identity(basis.matrix) if basis else None
+        return cls(center=center, spread=spread, basis=matrix, line=line, n_predictors=n_predictors)
 
     def layout(self, columns: Sequence[Column]) -> Layout:
         sizes = (1, self.n_predictors * (len(columns) - TERMS))
@@ -71,6 +88,22 @@ class PoissonResponse(HeldResponse):
         log_rate = values[:, OFFSET] + (values[:, TERMS:] * parameters[0]).sum(axis=1)
         rate = pt.exp(pt.minimum(log_rate, LARGEST_LOG_RATE))
         return values[:, RESPONSE].set(pm.Poisson.dist(rate))
+
+    def log_predictive(
+        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """That of a cluster with no rows, whose log rate is normal: by quadrature at its mode."""
+        counts, terms = values[:, RESPONSE, None], values[:, None, TERMS:]
+        mean = values[:, OFFSET, None] + terms @ prior[MEAN]
+        variance = np.maximum(terms**2 @ (1 / prior[STRENGTH]), 1e-12)
+        excess = wrightomega(mean + variance * counts + np.log(variance)).clip(1e-300)
+        mode = np.where(excess > 1, np.log(excess / variance), mean + variance * counts - excess)
+        width = np.sqrt(variance / (1 + excess))
+        log_rates = mode + width * NODES
+        logs = counts * log_rates - np.exp(np.minimum(log_rates, glm.MAX_LOG_RATE))
+        logs += (NODES**2 - (log_rates - mean) ** 2 / variance - np.log1p(excess)) / 2
+        total = logsumexp(logs - gammaln(counts + 1), axis=1, b=NODE_WEIGHTS / NODE_WEIGHTS.sum())
+        return np.where(records[:, :1] == 0, total, np.nan)
 
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(self.predictors(rows, scaled)[:, 0], LARGEST_LOG_RATE))

@@ -1,7 +1,7 @@
 """A normal response, whose mean is linear in the terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +14,16 @@ from hdpzoo.data.rounding import measure
 from hdpzoo.families import regression_normal_kernels as compiled
 from hdpzoo.families.base import Kernels, Layout, Scope
 from hdpzoo.families.normal import LogExcessVariance
-from hdpzoo.families.regression_base import RESPONSE, TERMS, Response, log_normal
+from hdpzoo.families.regression_base import RESPONSE, TERMS, Response, log_normal, unless_identity
+from hdpzoo.families.students import log_student
 from hdpzoo.graph.distributions import custom
 
 NOISE = "scaled_noise"
 TYPICAL_SHARE = 0.1  # of the response's variance, at the median of a cluster's noise
 STRENGTH_PER_SLOPE = 0.1  # so that clusters' lines differ as much, however many terms they have
 SMALLEST_SHARE = 1e-10  # even for a cluster that lies exactly on a line
+# A flat prior's standard deviation, in units of the response, and the shape of the noise's with it.
+FLAT_WIDTH, FLAT_SHAPE = 1e4, 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,38 +32,67 @@ class NormalResponse(Response):
 
     σ² is `variance` if that is given, and otherwise InverseGamma(shape, shape · typical). With
     the strength, the shape and the typical variance are learned, from these medians.
+
+    A coefficient that `is_flat` has a very wide normal prior whatever σ is. The kernels take the
+    limit of that, in which each one costs σ² a degree of freedom.
     """
 
     variance: float | None = None
     shape: float = compiled.SHAPE_MEDIAN
     typical: float = TYPICAL_SHARE
     rounding: float = 0.0
+    is_flat: np.ndarray | None = None
     strength_median: float = STRENGTH_PER_SLOPE
 
     name = "normal_response"
+    line_column = (RESPONSE, -1.0)
     mean_spread = 1.0
     kernels = Kernels(*(getattr(compiled, name, None) for name in Kernels._fields))  # type: ignore[arg-type]
 
     @classmethod
-    def for_clusters(cls, values: np.ndarray, has_intercept: bool) -> Self:
+    def for_clusters(cls, values: np.ndarray, has_intercept: bool, orthogonal: bool) -> Self:
         """The prior that is learned from the clusters, for (row, column) values."""
         center, spread = cls.scaling(values, has_intercept)
+        basis, line = cls.basis_of(values, center, spread) if orthogonal else None, None
+        if basis and basis.has_constant and not has_intercept:
+            means, spreads = cls.scaling(values, True)
+            spread[RESPONSE] = spreads[RESPONSE]
+            line = means[RESPONSE] / spread[RESPONSE] * np.eye(len(basis.matrix))[0]
         scaled = (values[:, RESPONSE] - center[RESPONSE]) / spread[RESPONSE]
         sizes, gaps = measure(scaled), np.diff(np.unique(scaled))
         typical = TYPICAL_SHARE * min(sizes.overall, 1.0) ** 2
         # Noise is what is being estimated, so it gets the finest floor that the ties allow.
         step = min(sizes.resolution, np.median(gaps)) if gaps.size else 0.0
         rounding = float(step * 2 / 3) ** 2
-        median = STRENGTH_PER_SLOPE * max(len(center) - TERMS - has_intercept, 1)
+        n_slopes = len(center) - TERMS - (has_intercept or line is not None)
         return cls(
-            center=center, spread=spread, typical=typical, rounding=rounding, strength_median=median
+            center=center,
+            spread=spread,
+            basis=unless_identity(basis.matrix) if basis else None,
+            line=line,
+            typical=typical,
+            rounding=rounding,
+            strength_median=STRENGTH_PER_SLOPE * max(n_slopes, 1),
         )
 
     @classmethod
     def for_one_line(cls, values: np.ndarray, has_intercept: bool) -> Self:
-        """A fixed prior that is worth a small fraction of a row."""
+        """A prior so weak that it gives least squares' answers, in units of their residuals."""
         center, spread = cls.scaling(values, has_intercept)
-        return cls(center=center, spread=spread, strength=1e-4, shape=0.5, typical=1e-4)
+        basis, is_flat, _ = cls.basis_of(values, center, spread)
+        weak = cls(
+            center=center, spread=spread, basis=basis, strength=1e-4, shape=0.5, typical=1e-4
+        )
+        rows, n_free = weak.standardise(values), len(values) - is_flat.sum()
+        if not n_free:
+            return weak
+        line = np.zeros(len(basis))
+        line[is_flat] = np.linalg.lstsq(rows[:, TERMS:][:, is_flat], rows[:, RESPONSE])[0]
+        residuals = rows[:, RESPONSE] - rows[:, TERMS:] @ line
+        noise = max(np.sqrt(residuals @ residuals / n_free), 1e-14)
+        spread[RESPONSE] *= noise
+        flat = {"strength": FLAT_WIDTH**-2, "shape": FLAT_SHAPE, "typical": FLAT_WIDTH**-2}
+        return replace(weak, spread=spread, line=line / noise, is_flat=is_flat, **flat)
 
     def layout(self, columns: Sequence[Column]) -> Layout:
         n = len(columns) - TERMS
@@ -70,15 +102,20 @@ class NormalResponse(Response):
             "noise_shape": ((compiled.SHAPE, 0), ()),
             "noise_typical": ((compiled.TYPICAL, 0), ()),
         }
-        known = self.variance or 0.0
+        known, shape = self.variance or 0.0, self.shape - self.n_flat / 2
+        floor = self._floor + self.n_flat / 2 * self.typical  # keeps the inverse gamma's scale
         return self._layout(
             columns,
-            own=[self.shape, self.typical, self._floor, self.typical, self.rounding, known],
+            own=[shape, self.typical, floor, self.typical, self.rounding, known],
             sizes=(2 + n + n * (n + 1) // 2, 3 + n + n * (n + 1) // 2),
             parameters={} if known > 0 else {NOISE: ()},
             learned=learned if self.strength is None else {},
             latent=self.rounding > 0,
         )
+
+    @property
+    def n_flat(self) -> int:
+        return 0 if self.is_flat is None else int(self.is_flat.sum())
 
     @property
     def _floor(self) -> float:
@@ -109,7 +146,31 @@ class NormalResponse(Response):
             default_transform=LogExcessVariance(rounding),
             dims=scope.dims("component"),
         )
-        return [self._coefficients(scope, (noise**2 - rounding)[:, None]), noise]
+        variance = (noise**2 - rounding)[:, None]
+        if self.is_flat is not None:
+            variance = pt.where(self.is_flat, 1 + self._line @ self._line, variance)
+        return [self._coefficients(scope, variance), noise]
+
+    def log_predictive(
+        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """A Student-t about the posterior's line, wider by the row's leverage, plus rounding."""
+        n, terms = prior.shape[1], values[:, TERMS:]
+        cached = records[:, 2 + n + n * (n + 1) // 2 :]
+        whiteners = np.zeros((len(records), n, n))
+        whiteners[:, *np.tril_indices(n)] = cached[:, compiled.CENTER + n :]
+        errors = values[:, RESPONSE] - cached[:, compiled.CENTER : compiled.CENTER + n] @ terms.T
+        stretch = 1 + ((whiteners @ terms.T) ** 2).sum(axis=1)
+        if self.variance:
+            variance = self.variance * stretch
+            logs = -(errors**2 / variance + np.log(2 * np.pi * variance)) / 2
+        else:
+            shape, typical, floor = prior[[compiled.SHAPE, compiled.TYPICAL, compiled.FLOOR], 0]
+            df = 2 * shape + records[:, :1]
+            variance = stretch * 2 * (floor + shape * typical + cached[:, [compiled.RESIDUAL]]) / df
+            scores, noise = np.nan_to_num(errors) / np.sqrt(variance), self.rounding / variance
+            logs = log_student(scores[..., None], noise[..., None], df) - np.log(variance) / 2
+        return np.where(np.isnan(errors), 0.0, logs)
 
     def _sigma(self, parameters: Sequence[Any]) -> Any:
         return np.sqrt(self.variance) if self.variance else parameters[1]
@@ -127,7 +188,10 @@ class NormalResponse(Response):
         return self.variance or max(atom[-1] ** 2 - self.rounding, 0.0)
 
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        return self.center[RESPONSE] + self.spread[RESPONSE] * self.predictors(rows, scaled)[:, 0]
+        return (
+            self.center[RESPONSE]
+            + self.spread[RESPONSE] * self.predictors(rows, scaled + self._line)[:, 0]
+        )
 
     def global_fit(self, rows: np.ndarray) -> np.ndarray:
         return np.linalg.lstsq(rows[:, TERMS:], rows[:, RESPONSE])[0]

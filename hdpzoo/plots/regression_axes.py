@@ -31,10 +31,11 @@ def draw_points(
 def label_axes(axes: Axes, slices: Slices, j: int) -> None:
     """Name the axes, and a category's levels."""
     column, label = slices.columns[j], slices.label
-    is_class = slices.results.classes
-    axes.set(
-        xlabel=plain(column.name), ylabel=plain(f"Probability of {label}" if is_class else label)
-    )
+    if slices.results.event:
+        label = f"Probability that {label} is {slices.results.event}"
+    elif slices.results.classes:
+        label = f"Probability of {label}"
+    axes.set(xlabel=plain(column.name), ylabel=plain(label))
     if column.kind != "number":
         levels = column.levels or ("False", "True")
         axes.set_xticks(range(len(levels)), [plain(level) for level in levels])

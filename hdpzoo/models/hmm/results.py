@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import logsumexp
 
 from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sequences import check_sequence, decode, first_steps, read_sequences
+from hdpzoo.families.collapsed import Collapsed, affordable
 from hdpzoo.kernels.partitions import contingency
 from hdpzoo.models.hmm.evidence import average_predictions
 from hdpzoo.models.hmm.imputation import draw_missing
 from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.models.hmm.posterior import FEWER_STEPS, Posterior, Steps
 from hdpzoo.models.hmm.timeline import full_index, restore_time, step_labels
+from hdpzoo.stats.averages import LEAST_EFFECTIVE_SHARE, effective_share
 from hdpzoo.stats.clusters import Clustering, shares
 from hdpzoo.stats.fit import spread
 from hdpzoo.stats.partitions import best_partition, by_size
@@ -107,7 +110,32 @@ class Results(Clustering):
         draws = self._draws_for(steps, MOST_DENSITY_DRAWS)
         passes = self.posterior.filter(steps, draws, whole=False)
         by_draw = np.column_stack([one.log_density for one in passes])
-        return average_predictions(by_draw, first_steps(steps.sequence))
+        first, share = first_steps(steps.sequence), effective_share(by_draw)
+        result = average_predictions(by_draw, first)
+        if (noisy := np.flatnonzero(share < LEAST_EFFECTIVE_SHARE)).size:
+            kept = affordable(len(draws), self.steps.values)
+            averaged = by_draw[:, kept]
+            averaged[noisy] = self._collapsed_log_densities(steps, noisy, draws[kept])
+            # Where the noise is that of a rare transition, fewer draws would only add to it.
+            better = noisy[effective_share(averaged[noisy]) > 2 * share[noisy] + 1 / len(kept)]
+            result[better] = average_predictions(by_draw[:, kept].copy(), first, averaged)[better]
+        return result
+
+    def _collapsed_log_densities(
+        self, steps: Steps, rows: np.ndarray, draws: np.ndarray
+    ) -> np.ndarray:
+        """The (row, draw) log densities of some steps, with the emissions integrated out."""
+        posterior, result = self.posterior, np.empty((len(rows), len(draws)))
+        n_atoms = posterior.n_atoms
+        collapsed = Collapsed(posterior.product, self.steps.values, steps.values[rows], n_atoms)
+        passes = zip(draws, *(posterior.filter(s, draws) for s in (self.steps, steps)), strict=True)
+        for i, (draw, fitted, new) in enumerate(passes):
+            moved = new.table[rows - 1] @ new.dynamics.forward
+            chances = np.where(new.first[rows, None], new.dynamics.initial, moved)[:, :n_atoms]
+            path = fitted.sample(self.rng)
+            for part, table in collapsed.tables(posterior.emissions(draw), path, self.rng):
+                result[part, i] = logsumexp(table.T, axis=1, b=chances[part])
+        return result
 
     def change_points(self, steps: Steps) -> np.ndarray:
         """Each step's probability of being in another state than the step before."""

@@ -101,8 +101,8 @@ def hdp_mixture(
     """
     frame = read_frame(data)
     n_rows = len(next(iter(frame.cells.values())))
-    if isinstance(groups, str) and groups in frame.cells and len(frame.cells) > 1:
-        groups = frame.cells.pop(groups)
+    if isinstance(groups, str | int) and str(groups) in frame.cells and len(frame.cells) > 1:
+        groups = frame.cells.pop(str(groups))
     checked = read_groups(groups, data, n_rows)
     return _mixture(frame, checked, family, concentration, group_concentration, truncation, name)
 

@@ -12,6 +12,7 @@ from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.pointers import view
 from hdpzoo.models.mixture.bulk import weigh_tile
+from hdpzoo.stats.averages import LogMean
 from hdpzoo.stats.fit import Fit
 
 MAX_TABLE_CELLS = 2**19
@@ -77,13 +78,13 @@ class Posterior:
         self._parameters = {name: fit.flat(name) for name in self.product.parameters}
         self._hyperparameters = {name: fit.flat(name) for name in self.product.learned}
         # Under another sampler the model is truncated, and its last atom is like any other.
-        self._has_leftover = fit.has("leftover_mass", "sample_stats")
+        self.has_leftover = fit.has("leftover_mass", "sample_stats")
         self._overflow = np.zeros((self.n_draws, 0, 1 + len(self.groups)))
         if fit.has("overflow", "sample_stats"):
             width = numbers_per_atom(self.product, len(self.groups))
             overflow = fit.flat("overflow").reshape(self.n_draws, -1, width)
             self._overflow = overflow[:, overflow[:, :, len(self.groups)].any(axis=0)]
-        self._last = fit.remainder() if self._has_leftover else self._weights.argmin(axis=1)
+        self._last = fit.remainder() if self.has_leftover else self._weights.argmin(axis=1)
         rank = np.hstack([self._weights, self._overflow[:, :, len(self.groups)]])
         rank[np.arange(self.n_draws), self._last] = -1.0
         self._order = np.argsort(-rank, axis=1, kind="stable")
@@ -132,5 +133,14 @@ class Posterior:
                     views[name][...] = value
                 with np.errstate(divide="ignore"):
                     log_weights = np.log(self.weights(draw), order="C")
-                _weigh(held.blocks, log_weights, codes, self._has_leftover, table, log_scale)
+                _weigh(held.blocks, log_weights, codes, self.has_leftover, table, log_scale)
                 yield Terms(position, rows, table, log_scale, held)
+
+    def mean_density(self, values: np.ndarray, groups: np.ndarray, draws: np.ndarray) -> LogMean:
+        """The density of checked rows, averaged over `draws`."""
+        mean = LogMean(len(values), len(draws))
+        for terms in self.terms(values, groups, draws):
+            n_drawn = len(terms.table) - self.has_leftover
+            parts = terms.table[:n_drawn].sum(axis=0), terms.table[n_drawn:].sum(axis=0)
+            mean.add(terms.rows, terms.log_scale, *parts)
+        return mean

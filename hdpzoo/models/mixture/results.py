@@ -9,12 +9,14 @@ import pandas as pd
 import xarray as xr
 
 from hdpzoo.data.groups import check_codes, match_groups
+from hdpzoo.families.collapsed import Collapsed, affordable
 from hdpzoo.kernels import components
 from hdpzoo.kernels.cluster_counts import cluster_count_distribution
 from hdpzoo.kernels.draws import draw_columns, draw_table_count
 from hdpzoo.kernels.partitions import ALONE
 from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.mixture.posterior import Posterior, Terms
+from hdpzoo.stats.averages import LogMean
 from hdpzoo.stats.clusters import Clustering, shares
 from hdpzoo.stats.fit import check_output_size, spread
 
@@ -54,19 +56,12 @@ class Results(Clustering):
 
     def read(self, new: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
         """New rows and their groups, checked. Without `new`, the training rows."""
-        known = self.posterior.groups
         if groups is not None:
             self.check_groups()
         if new is None and groups is None:
             return self.values, self.codes
         values = self.values if new is None else self.posterior.product.read(new, "new")
-        if (
-            isinstance(groups, str)
-            and groups not in known
-            and groups in getattr(new, "columns", ())
-        ):
-            groups = new[groups]
-        return values, match_groups(groups, new, len(values), known)
+        return values, match_groups(groups, new, len(values), self.posterior.groups)
 
     def _atoms(self, terms: Terms) -> np.ndarray:
         """Draw the atom of each row."""
@@ -75,13 +70,16 @@ class Results(Clustering):
         return atoms
 
     def draw_labels(self, n_draws: int, rows: np.ndarray | slice) -> np.ndarray:
+        return self._labels(spread(self.posterior.n_draws, n_draws), rows)
+
+    def _labels(self, draws: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         posterior, values = self.posterior, self.values[rows]
-        draws = spread(posterior.n_draws, n_draws)
         labels = np.empty((len(values), len(draws)), dtype=np.int16)
         for terms in posterior.terms(values, self.codes[rows], draws):
             atoms = self._atoms(terms)
             # The leftover mass is dust: two rows that land in it hardly ever share an atom.
-            labels[terms.rows, terms.draw] = np.where(atoms == posterior.n_atoms - 1, ALONE, atoms)
+            is_dust = (atoms == posterior.n_atoms - 1) & posterior.has_leftover
+            labels[terms.rows, terms.draw] = np.where(is_dust, ALONE, atoms)
         return labels
 
     def log_densities(self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray) -> np.ndarray:
@@ -94,10 +92,26 @@ class Results(Clustering):
 
     def log_density(self, new: Any, groups: Any) -> np.ndarray:
         values, codes = self.read(new, groups)
-        total = np.full(len(values), -np.inf)
-        for terms in self.posterior.terms(values, codes, np.arange(self.posterior.n_draws)):
-            np.logaddexp(total[terms.rows], terms.log_density, out=total[terms.rows])
-        return total - np.log(self.posterior.n_draws)
+        mean = self.posterior.mean_density(values, codes, np.arange(self.posterior.n_draws))
+        result = mean.value
+        if (noisy := mean.is_noisy).any():
+            result[noisy] = self.collapsed_log_density(values[noisy], codes[noisy])
+        return result
+
+    def collapsed_log_density(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The log predictive density of checked rows, with the atoms integrated out."""
+        posterior = self.posterior
+        draws = affordable(posterior.n_draws, self.values)
+        collapsed = Collapsed(posterior.product, self.values, values, posterior.n_atoms)
+        mean = LogMean(len(values), len(draws))
+        for draw, labels in zip(draws, self._labels(draws, slice(None)).T, strict=True):
+            with np.errstate(divide="ignore"):
+                log_weights = np.log(posterior.weights(draw))
+            for rows, table in collapsed.tables(posterior.values(draw), labels, self.rng):
+                table += log_weights[codes[rows]].T
+                peak = table.max(axis=0)
+                mean.add(rows, peak, np.exp(table - peak).sum(axis=0))
+        return mean.value
 
     def density(self, points: Any, groups: Any) -> xr.DataArray:
         draws = np.arange(self.posterior.n_draws)

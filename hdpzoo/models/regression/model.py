@@ -33,6 +33,7 @@ def dp_glm(
     group_concentration: HyperparameterLike = None,
     truncation: int | None = None,
     precisions: Mapping[str, float] | None = None,
+    orthogonal: bool = True,
     name: str = "",
 ) -> pm.Model:
     """A Dirichlet-process mixture of generalised linear models, each local in the covariates.
@@ -58,6 +59,9 @@ def dp_glm(
         Fixes the prior, in the data's own units: the precision of the "noise" of a normal response,
         of each "coefficient" and of each cluster's "center" about zero, and of each "covariate"
         about that centre. By default the prior is learned from the data.
+    orthogonal : bool
+        Whether the learned prior is put on the terms made orthogonal. If not, it is put on each
+        term as it is, which shrinks correlated terms hard, such as a year and its square.
     name : str
         A prefix for the model's variables, dims and statistics.
 
@@ -82,7 +86,7 @@ def dp_glm(
         raise ValueError("`exposure` needs response='poisson'.")
     if group_concentration is not None and groups is None:
         raise ValueError("`group_concentration` needs `groups`.")
-    task = _prepare(formula, data, response, groups, exposure, precisions, is_local=True)
+    task = _prepare(formula, data, response, groups, exposure, precisions, True, orthogonal)
     with Builder(name) as builder:
         variables = add_data(builder, task.arrays, task.labels)
         measure = add_measure(
@@ -116,7 +120,8 @@ def bayesian_linear(
         As in `dp_glm`.
     precisions : dict, optional
         The precision of the "noise", and of each "coefficient" about zero, in the data's own units.
-        By default the noise is learned, and the prior is weak and scaled to the data.
+        By default the noise is learned, and the prior is so weak that the posterior has least
+        squares' estimates and intervals.
 
     Returns
     -------
@@ -133,7 +138,7 @@ def bayesian_linear(
     >>> idata.posterior["coefficients"].mean(["chain", "draw"]).round().values
     array([1., 2.])
     """
-    task = _prepare(formula, data, "normal", None, None, precisions, is_local=False)
+    task = _prepare(formula, data, "normal", None, None, precisions, False, True)
     with Builder(name) as builder:
         variables = add_data(builder, task.arrays, task.labels)
         builder.constant("weights", np.ones(1), [builder.dim("component", [0])])
@@ -166,8 +171,10 @@ def _prepare(
     exposure: str | None,
     precisions: Any,
     is_local: bool,
+    orthogonal: bool,
 ) -> _Task:
-    frame = read_frame(data)
+    frame = read_frame(data)._replace(named=True)
+    groups, exposure = (str(c) if isinstance(c, int) else c for c in (groups, exposure))
     for argument, column in (("groups", groups), ("exposure", exposure)):
         if column is not None and not (isinstance(column, str) and column in frame.cells):
             raise ValueError(
@@ -198,7 +205,9 @@ def _prepare(
         covariates,
         priors.covariate_families(covariates, arrays.get("covariates", inputs), fixed),
         columns,
-        priors.response_family(response, columns, response_columns(arrays), fixed, is_local),
+        priors.response_family(
+            response, columns, response_columns(arrays), fixed, is_local, orthogonal
+        ),
     )
     values = build_table(product, arrays, "data")
     if response != "normal":

@@ -44,8 +44,9 @@ def predict(
     Returns
     -------
     ndarray or DataArray
-        One value per row, which for a Bernoulli response is the probability of a 1. For a
-        categorical response, the labelled (row, class) probabilities.
+        One value per row, which for a Bernoulli response is the probability of a 1. If that has
+        two labels, the result's name and `class` say whose probability it is. For a categorical
+        response, the labelled (row, class) probabilities.
 
     Examples
     --------
@@ -59,6 +60,8 @@ def predict(
     mean = results.predictive.mean(*results.read(new, groups, False))
     if results.classes:
         return xr.DataArray(mean, {"class": results.classes}, ("row", "class"), "probability")
+    if results.event:
+        return xr.DataArray(mean, {"class": results.event}, "row", f"P({results.event})")
     return mean
 
 
@@ -102,7 +105,8 @@ def predict_quantiles(
         *results.read(new, groups, False), levels.astype(float), of
     )
     coords = ({"class": results.classes} if results.classes else {}) | {"quantile": levels}
-    return xr.DataArray(found, coords, ("row", *coords), of)
+    event = {"class": results.event} if results.event else {}
+    return xr.DataArray(found, coords | event, ("row", *coords), of)
 
 
 def new_data(

@@ -1,6 +1,6 @@
 """The response given the covariates: its density, mean and quantiles, for checked rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import softmax
@@ -48,18 +48,28 @@ class Predictive:
             yield joint, joint.log_density - log_spread, marginal.log_density
 
     def log_density(
-        self, values: np.ndarray, codes: np.ndarray, most: int | None = None
+        self,
+        values: np.ndarray,
+        codes: np.ndarray,
+        most: int | None = None,
+        collapsed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
     ) -> np.ndarray:
-        """log E[p(x, y)] / E[p(x)], over at most `most` draws."""
+        """log E[p(x, y)] / E[p(x)], over at most `most` draws.
+
+        Where that is noisy, `collapsed` gives the two logs instead.
+        """
         if isinstance(self._family, CategoricalResponse):
             shares = self.mean(values, codes, most)
             shares = shares if self._has_classes else np.column_stack([1 - shares, shares])
             seen = values[:, self._block.positions[RESPONSE]].astype(int)
             return np.log(np.maximum(shares[np.arange(len(seen)), seen], 1e-300))
-        totals = np.full((2, len(values)), -np.inf)
-        for terms, *parts in self.log_pairs(values, codes, self._draws(most)):
-            np.logaddexp(totals[:, terms.rows], parts, out=totals[:, terms.rows])
-        return totals[0] - totals[1]
+        pair = np.stack([values, self._without_response(values)])
+        joint, marginal = (self.experts.mean_density(v, codes, self._draws(most)) for v in pair)
+        result = joint.value - marginal.value
+        if collapsed and (noisy := joint.is_noisy).any():
+            logs = collapsed(np.concatenate(pair[:, noisy]), np.tile(codes[noisy], 2))
+            result[noisy] = np.subtract(*logs.reshape(2, -1))
+        return result - np.log(self._family.spread[RESPONSE])
 
     def mean(self, values: np.ndarray, codes: np.ndarray, most: int | None = None) -> np.ndarray:
         """The (row) expected response, or its (row, class) probabilities."""
@@ -97,11 +107,14 @@ class Predictive:
     def _draws(self, most: int | None) -> np.ndarray:
         return spread(self.experts.n_draws, min(self._most, most or self._most))
 
-    def _gates(self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray) -> Iterator[Terms]:
-        """Each draw's weights given the covariates alone."""
+    def _without_response(self, values: np.ndarray) -> np.ndarray:
         values = values.copy()
         values[:, self._block.positions[RESPONSE]] = np.nan
-        return self.experts.terms(values, codes, draws)
+        return values
+
+    def _gates(self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray) -> Iterator[Terms]:
+        """Each draw's weights given the covariates alone."""
+        return self.experts.terms(self._without_response(values), codes, draws)
 
     def _means(
         self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray, is_central: bool = False

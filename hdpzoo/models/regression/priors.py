@@ -11,10 +11,9 @@ from hdpzoo.data.columns import Column
 from hdpzoo.data.rounding import measure
 from hdpzoo.data.table import Schema
 from hdpzoo.families.base import Family
-from hdpzoo.families.bernoulli import Bernoulli
 from hdpzoo.families.categorical import Categorical
 from hdpzoo.families.normal import Normal
-from hdpzoo.families.product import Product
+from hdpzoo.families.product import Product, binary_families
 from hdpzoo.families.regression_base import INTERCEPT, RESPONSE
 from hdpzoo.families.regression_centers import Centers
 from hdpzoo.families.regression_held import (
@@ -71,6 +70,7 @@ def response_family(
     values: np.ndarray,
     precisions: Mapping[str, float] | None,
     is_local: bool,
+    orthogonal: bool,
 ) -> Family:
     """The family of the response's (row, column) values: the response, the offset and the terms."""
     n_terms, has_intercept = len(columns) - 2, columns[2].name == INTERCEPT
@@ -82,9 +82,10 @@ def response_family(
         )
     if precisions is None:
         if response != "normal":
-            return HELD[response].for_clusters(values, has_intercept, n_predictors)
-        build = NormalResponse.for_clusters if is_local else NormalResponse.for_one_line
-        return build(values, has_intercept)
+            return HELD[response].for_clusters(values, has_intercept, orthogonal, n_predictors)
+        if is_local:
+            return NormalResponse.for_clusters(values, has_intercept, orthogonal)
+        return NormalResponse.for_one_line(values, has_intercept)
     unscaled: dict[str, Any] = {"center": np.zeros(len(columns)), "spread": np.ones(len(columns))}
     strength = precisions["coefficient"]
     if response != "normal":
@@ -110,7 +111,8 @@ def covariate_families(
         parts.append((Centers(precisions["center"], precisions["covariate"]), numbers))
     elif numbers:
         parts.append((_normal(values[:, numbers], [columns[j] for j in numbers]), numbers))
-    for family, positions in ((Bernoulli(), binary), (Categorical(), labels)):
+    # A prediction may ask about any mix of 0s and 1s, whatever the training rows had.
+    for family, positions in (*binary_families(values, binary, False), (Categorical(), labels)):
         if positions:
             own = [columns[j] for j in positions]
             parts.append((family.adapt(values[:, positions], own), positions))

@@ -23,7 +23,16 @@ class Results(mixture.Results):
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader.from_spec(self.fit.spec)
+        reader = Reader.from_spec(self.fit.spec)
+        if self.fit.spec["format"] == 1 and self.fit.has("inputs", "constant_data"):
+            design, terms = reader.formula.design(self.fit.constant("inputs"), "data")
+            stored = self.fit.constant("design")
+            for j in np.flatnonzero(~np.isclose(design, stored).all(axis=0))[:1]:
+                raise ValueError(
+                    f"The version of hdpzoo that fitted this result computed {terms[j]} wrongly. "
+                    "Fit the model again."
+                )
+        return reader
 
     @cached_property
     def predictive(self) -> Predictive:
@@ -38,6 +47,12 @@ class Results(mixture.Results):
         """The labels of a categorical response, and otherwise none."""
         column = self.posterior.product.blocks[-1].columns[RESPONSE]
         return list(column.levels) if type(self.family) is CategoricalResponse else []
+
+    @property
+    def event(self) -> str | None:
+        """The label whose probability a Bernoulli response of two labels gives."""
+        levels = self.posterior.product.blocks[-1].columns[RESPONSE].levels
+        return levels[1] if levels and not self.classes else None
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -64,7 +79,8 @@ class Results(mixture.Results):
         return values, self.reader.group_index(frame, new, groups)
 
     def log_density(self, new: Any, groups: Any) -> np.ndarray:
-        return self.predictive.log_density(*self.read(new, groups, True))
+        rows = self.read(new, groups, True)
+        return self.predictive.log_density(*rows, collapsed=self.collapsed_log_density)
 
     def density(self, points: Any, groups: Any) -> xr.DataArray:
         values, codes = self.read(points, groups, True)

@@ -1,8 +1,8 @@
 """Strings, token lists or a document-term matrix, turned into word numbers."""
 
-import unicodedata
-from collections.abc import Iterable, Mapping, Set
-from itertools import chain
+from array import array
+from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import chain, compress
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
@@ -12,15 +12,30 @@ import pandas as pd
 from scipy import sparse
 
 from hdpzoo.data.memory import check_memory
-from hdpzoo.data.vocabulary import Word, plain_word, read_vocabulary
+from hdpzoo.data.pruning import Pruning, english_stop_words, frequent, guess_stop_words
+from hdpzoo.data.scripts import check_spaced
+from hdpzoo.data.spellings import ABSENT, ANY_CASE, Lexicon, lower_all, merge_encodings
+from hdpzoo.data.tokenizer import (
+    RULES,
+    Splitter,
+    is_wordlike,
+    single_spaced,
+    split_by_first_rules,
+    splitter,
+)
+from hdpzoo.data.vocabulary import (
+    Numbering,
+    UnknownWordWarning,
+    Word,
+    check_vocabulary_size,
+    plain_word,
+    read_vocabulary,
+    warn,
+)
 
 MAX_TOKENS = 200_000_000
 BYTES_PER_TOKEN, BYTES_PER_CHARACTER = 64, 6  # while documents are read and sorted
 ADVICE = "Memory follows the number of tokens: drop common words, or some documents."
-MAX_WORDS = 50_000  # kept from raw strings
-WORD_PATTERN = r"\b[^\W\d_]\w+\b"  # a letter, and at least one more letter or digit
-# What the pattern leaves of contractions such as "didn't" and "we've".
-FRAGMENTS = "aren couldn didn doesn don hadn hasn haven isn ll shouldn ve wasn weren wouldn"
 EXPECTED = "a list of strings, a list of token lists, or a document-term matrix of counts"
 
 # "text" means strings that were tokenised and pruned by the default rules.
@@ -33,13 +48,43 @@ class Corpus(NamedTuple):
     vocabulary: list[Word]
     labels: pd.Index  # of the documents
     source: Source
+    dropped: Sequence[Word] = ()  # as stop words, or as too common
+
+    def spec(self) -> dict[str, Any]:
+        """What `read_new_documents` needs, as plain data."""
+        tokenizer = {"rules": RULES, "dropped": self.dropped}
+        return {"vocabulary": self.vocabulary, "source": self.source, "tokenizer": tokenizer}
 
 
-def read_documents(documents: Any, vocabulary: Any = None, known: Source | None = None) -> Corpus:
+def read_new_documents(documents: Any, spec: Mapping[str, Any]) -> Corpus:
+    """Read documents as those of the model with this `spec` were read."""
+    settings = spec.get("tokenizer", {"rules": 1, "dropped": []})
+    corpus = read_documents(documents, spec["vocabulary"], spec["source"], **settings)
+    if (empty := np.flatnonzero(corpus.lengths == 0)).size:
+        warn(
+            f"Document {corpus.labels[empty].tolist()[0]!r} has no word that the model knows "
+            f"({empty.size:,} of {corpus.lengths.size:,} have none). Such a document gets the "
+            "prior's proportions, and adds nothing to a perplexity.",
+            UnknownWordWarning,
+        )
+    return corpus
+
+
+def read_documents(
+    documents: Any,
+    vocabulary: Any = None,
+    known: Source | None = None,
+    *,
+    pruning: Pruning = Pruning(),  # noqa: B008
+    rules: int = RULES,
+    dropped: Sequence[Word] = (),
+) -> Corpus:
     """Read training documents, or new ones for a model whose own came from a `known` source.
 
     Tokens that are not in a given vocabulary are left out. Every document is kept.
     """
+    if isinstance(documents, Corpus):
+        return documents
     vocabulary = None if vocabulary is None else _read_vocabulary(vocabulary)
     labels = documents.index if isinstance(documents, pd.Series | pd.DataFrame) else None
     if nw.dependencies.is_into_dataframe(documents):
@@ -51,13 +96,34 @@ def read_documents(documents: Any, vocabulary: Any = None, known: Source | None 
     elif isinstance(documents, Mapping):
         labels, documents = pd.Index(list(documents)), list(documents.values())
 
-    if sparse.issparse(documents) or (
+    is_matrix = sparse.issparse(documents) or (
         isinstance(documents, np.ndarray) and documents.dtype.kind in "biuf"
-    ):
+    )
+    if pruning.is_asked and (is_matrix or vocabulary is not None):
+        raise ValueError(
+            "`stop_words` and `max_df` choose the words of strings and token lists. A `vocabulary` "
+            "or the columns of counts have chosen them already: leave the words out there."
+        )
+    if is_matrix:
         corpus = _from_counts(documents, vocabulary)
+        return corpus if labels is None else corpus._replace(labels=labels)
+
+    items = _list_items(documents)
+    labels = pd.RangeIndex(len(items)) if labels is None else labels
+    if not _are_strings(items, labels):
+        return _from_tokens(items, vocabulary, known, labels, pruning)._replace(labels=labels)
+    check_memory(BYTES_PER_CHARACTER * sum(map(len, items)), "Reading `documents`", ADVICE)
+    # A zero-width space parts words too, and is how Khmer is often typed.
+    spaced = (text.replace("\u200b", " ") for text in items)
+    check_spaced(zip(labels, spaced, strict=True), set(vocabulary or ()), "Document", "token lists")
+    if vocabulary is None:
+        corpus = _choose_words(items, pruning)
+    elif known == "text" and rules == 1:
+        corpus = _find_words(items, vocabulary, Lexicon(vocabulary), split_by_first_rules)
     else:
-        corpus = _from_items(_list_items(documents), vocabulary, known, labels)
-    return corpus if labels is None else corpus._replace(labels=labels)
+        lexicon = _lexicon(vocabulary, dropped)
+        corpus = _find_words(items, vocabulary, lexicon, splitter(lexicon))
+    return corpus._replace(labels=labels)
 
 
 def _list_items(documents: Any) -> list[Any]:
@@ -73,23 +139,27 @@ def _list_items(documents: Any) -> list[Any]:
     return list(documents)
 
 
-def _from_items(
-    items: list[Any], vocabulary: list[Word] | None, known: Source | None, labels: pd.Index | None
-) -> Corpus:
+def _are_strings(items: list[Any], labels: pd.Index) -> bool:
     if not items:
         raise ValueError(f"`documents` is empty. It must be {EXPECTED}.")
     strings = isinstance(items[0], str)
-    for row, item in enumerate(items):
+    for label, item in zip(labels, items, strict=True):
         is_list = isinstance(item, list | tuple | np.ndarray | pd.Series | range)
         if not (isinstance(item, str) if strings else is_list):
             raise ValueError(
-                f"`documents` must be all strings or all token lists, and document "
-                f"{row if labels is None else labels[row]!r} is {item!r:.40}. Write a missing one "
-                'as "" or [].'
+                f"`documents` must be all strings or all token lists, and document {label!r} is "
+                f'{item!r:.40}. Write a missing one as "" or [].'
             )
-    if strings:
-        return _from_strings(items, vocabulary, known)
+    return strings
 
+
+def _from_tokens(
+    items: list[Any],
+    vocabulary: list[Word] | None,
+    known: Source | None,
+    labels: pd.Index,
+    pruning: Pruning,
+) -> Corpus:
     lengths = np.array([len(item) for item in items])
     _check_size(lengths.sum())
     tokens = np.fromiter(chain.from_iterable(items), dtype=object, count=lengths.sum())
@@ -107,15 +177,25 @@ def _from_items(
         row = int(np.searchsorted(np.cumsum(lengths), position, side="right"))
         raise ValueError(
             f"Tokens in `documents` must be strings or whole numbers, and document "
-            f"{row if labels is None else labels[row]!r} holds {tokens[position]!r:.40}."
+            f"{labels[row]!r} holds {tokens[position]!r:.40}."
         )
-    codes, found = pd.factorize(tokens)
-    distinct = [plain_word(token) for token in found]
-    if vocabulary is None:
+    numbering = Numbering()
+    codes = np.fromiter(map(numbering.__getitem__, tokens), np.int32, tokens.size)
+    distinct = [plain_word(token) for token in numbering]
+    dropped: list[Word] = []
+    if vocabulary is not None:
+        places = _positions(distinct, vocabulary)
+    else:
+        distinct, merged = merge_encodings(distinct)
+        codes = merged[codes]
         vocabulary = sorted(distinct, key=lambda word: (isinstance(word, str), word))
-    words = _positions(distinct, vocabulary)[codes]
-    kept = np.r_[0, np.cumsum(words >= 0)][np.r_[0, np.cumsum(lengths)]]
-    return Corpus(words[words >= 0], np.diff(kept), vocabulary, pd.RangeIndex(len(items)), "tokens")
+        if pruning.is_asked:
+            counts = _count(_look_up(distinct, vocabulary)[codes], lengths, len(vocabulary))
+            allowed, dropped = pruning.apply(vocabulary, counts)
+            vocabulary = list(compress(vocabulary, allowed))
+        places = _look_up(distinct, vocabulary)
+    words, lengths = _without_absent(places[codes], lengths)
+    return Corpus(words, lengths, vocabulary, labels, "tokens", dropped)
 
 
 def _positions(tokens: list[Word], vocabulary: list[Word]) -> np.ndarray:
@@ -129,41 +209,69 @@ def _positions(tokens: list[Word], vocabulary: list[Word]) -> np.ndarray:
                 f"{len(vocabulary)} words."
             )
         return np.array(tokens, np.int32)
-    position = {word: i for i, word in enumerate(vocabulary)}
-    return np.array([position.get(token, -1) for token in tokens], np.int32)
+    return np.fromiter(map(Lexicon(vocabulary).__getitem__, tokens), np.int32)
 
 
-def _from_strings(texts: list[str], vocabulary: list[Word] | None, known: Source | None) -> Corpus:
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+def _choose_words(texts: list[str], pruning: Pruning) -> Corpus:
+    """The corpus of strings, whose vocabulary is their words in lower case, less those pruned."""
+    split = splitter(Lexicon(pruning.stop_words or [], ANY_CASE))
+    spellings, codes, lengths = _split_all(texts, split)
+    lowered = lower_all(spellings)
+    words = sorted(filter(is_wordlike, set(lowered)))
+    counts = _count(_look_up(lowered, words)[codes], lengths, len(words))
+    if pruning.stop_words is None:
+        pruning = pruning._replace(stop_words=guess_stop_words(words, counts.sum(axis=0)))
+    allowed, dropped = pruning.apply(words, counts)
+    kept = frequent(counts, allowed, sum(map(len, texts)))
+    corpus = _from_counts(counts[:, kept], [words[i] for i in kept])
+    return corpus._replace(source="text", dropped=dropped)
 
-    characters = sum(map(len, texts))
-    check_memory(BYTES_PER_CHARACTER * characters, "Reading `documents`", ADVICE)
-    texts = [unicodedata.normalize("NFC", text) for text in texts]
-    if vocabulary is not None:
-        names = [str(word) for word in vocabulary]
-        counter = CountVectorizer(
-            token_pattern=WORD_PATTERN if known == "text" else r"\w+",
-            lowercase=all(name == name.lower() for name in names),
-            vocabulary=names,
-        )
-        return _from_counts(counter.transform(texts), vocabulary)._replace(source="tokens")
-    # A word links documents only if it is in several, but a small corpus has none to spare.
-    fewest = int(np.clip(min(len(texts) // 10, np.sqrt(characters) // 150), 1, 5))
-    counter = CountVectorizer(
-        token_pattern=WORD_PATTERN,
-        stop_words=[*ENGLISH_STOP_WORDS, *FRAGMENTS.split()],
-        min_df=fewest,
-        max_features=MAX_WORDS,
-    )
-    try:
-        counts = counter.fit_transform(texts)
-    except ValueError as error:
-        raise ValueError(
-            "`documents` has no words left after dropping English stop words, numbers, single "
-            f"letters and words that are in fewer than {fewest} documents. To choose the words "
-            "yourself, pass token lists or a `vocabulary`."
-        ) from error
-    return _from_counts(counts, counter.get_feature_names_out().tolist())._replace(source="text")
+
+def _lexicon(vocabulary: list[Word], dropped: Sequence[Word]) -> Lexicon:
+    """The vocabulary, and after it the words that must not be taken for one of its own."""
+    words = [single_spaced(str(word)) for word in (*vocabulary, *dropped)]
+    # Or else every "it", "us" and "who" would count as IT, US and WHO.
+    short = {word.lower() for word in words if word.isupper()}.intersection(english_stop_words())
+    return Lexicon([*words, *sorted(short)], ANY_CASE)
+
+
+def _find_words(
+    texts: list[str], vocabulary: list[Word], lexicon: Lexicon, split: Splitter
+) -> Corpus:
+    """The corpus of strings, with only the words of a lexicon that starts with `vocabulary`."""
+    spellings, codes, lengths = _split_all(texts, split)
+    places = np.fromiter(map(lexicon.__getitem__, spellings), np.int32)
+    places[places >= len(vocabulary)] = ABSENT
+    counts = _count(places[codes], lengths, len(vocabulary))
+    return _from_counts(counts, vocabulary)._replace(source="tokens")
+
+
+def _split_all(texts: list[str], split: Splitter) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The distinct spellings, each token's position among them, and the texts' lengths."""
+    numbering, codes, ends = Numbering(), array("i"), [0]
+    for text in texts:
+        codes.extend(map(numbering.__getitem__, split(text)))
+        ends.append(len(codes))
+    check_memory(BYTES_PER_TOKEN / 2 * len(codes), "Reading `documents`", ADVICE)
+    return list(numbering), np.asarray(codes), np.diff(ends)
+
+
+def _look_up(tokens: Sequence[Word], words: Sequence[Word]) -> np.ndarray:
+    position = {word: i for i, word in enumerate(words)}
+    return np.array([position.get(token, ABSENT) for token in tokens], np.int32)
+
+
+def _without_absent(words: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kept = np.r_[0, np.cumsum(words != ABSENT)][np.r_[0, np.cumsum(lengths)]]
+    return words[words != ABSENT], np.diff(kept)
+
+
+def _count(words: np.ndarray, lengths: np.ndarray, n_words: int) -> sparse.csr_array:
+    words, lengths = _without_absent(words, lengths)
+    cells = np.ones(words.size, np.int64), words, np.r_[0, np.cumsum(lengths)]
+    counts = sparse.csr_array(cells, shape=(lengths.size, n_words))
+    counts.sum_duplicates()
+    return counts
 
 
 def _read_table(table: Any) -> pd.DataFrame:
@@ -205,6 +313,9 @@ def _from_counts(matrix: Any, vocabulary: list[Word] | None) -> Corpus:
             f"`documents` has {matrix.shape[1]} columns, and the `vocabulary` has "
             f"{len(vocabulary)} words. A matrix needs a row per document and a column per word."
         )
+    check_vocabulary_size(matrix.shape[1])
+    n_cells = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
+    check_memory(BYTES_PER_TOKEN * (n_cells + matrix.shape[0]), "Reading `documents`", ADVICE)
     counts = sparse.csr_array(matrix, dtype=float)
     counts.check_format()
     values = counts.data

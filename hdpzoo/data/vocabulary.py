@@ -1,10 +1,44 @@
-"""A user's `vocabulary`, as a list of distinct words."""
+"""A user's `vocabulary`, or the one that a text has, as distinct words."""
 
-from collections.abc import Iterable, Set
+import warnings
+from collections.abc import Iterable, Set, Sized
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
+from hdpzoo.data.memory import check_memory
+
+BYTES_PER_WORD = 300  # in the lists, tables and JSON that a factory makes of a vocabulary
+
 type Word = str | int
+
+
+class UnknownWordWarning(UserWarning):
+    """Some words were not in the vocabulary, and were left out or scored as the unknown word."""
+
+
+class Numbering(dict[Any, int]):
+    """Numbers each word when it is first looked up, for as long as the words fit in memory."""
+
+    def __missing__(self, word: Any) -> int:
+        self[word] = number = len(self)
+        if number.bit_count() == 1:
+            check_vocabulary_size(number)
+        return number
+
+
+def check_vocabulary_size(n_words: int) -> None:
+    """Refuse a vocabulary that cannot fit in memory."""
+    check_memory(
+        BYTES_PER_WORD * n_words,
+        f"A vocabulary of {n_words:,} words or more",
+        "Drop the rarest words, and any columns that are empty.",
+    )
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def read_vocabulary(vocabulary: Any) -> list[Word]:
@@ -12,6 +46,7 @@ def read_vocabulary(vocabulary: Any) -> list[Word]:
     is_table = hasattr(vocabulary, "columns")
     if is_table or isinstance(vocabulary, str | bytes) or not isinstance(vocabulary, Iterable):
         raise ValueError(f"`vocabulary` must be a list of words; got {type(vocabulary).__name__}.")
+    check_vocabulary_size(len(vocabulary) if isinstance(vocabulary, Sized) else 0)
     words = sorted(vocabulary, key=str) if isinstance(vocabulary, Set) else as_list(vocabulary)
     if not words:
         raise ValueError("`vocabulary` is empty.")

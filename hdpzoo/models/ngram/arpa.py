@@ -9,7 +9,7 @@ from urllib.parse import quote
 import numpy as np
 
 from hdpzoo.data.memory import check_memory
-from hdpzoo.data.sentences import START
+from hdpzoo.data.sentences import START, UNKNOWN
 from hdpzoo.models.ngram.predictor import Predictor
 from hdpzoo.models.ngram.trie import BOUNDARY, LESS_MEMORY
 
@@ -21,11 +21,14 @@ BYTES_PER_NGRAM = 56  # while its probability and back-off weight are worked out
 def spell(words: Sequence[str]) -> np.ndarray:
     """The words as the format can hold them: white space and NUL are percent-encoded."""
     spelled = [re.sub(r"[\s\0]", lambda match: quote(match[0]), word) for word in words]
+    if UNKNOWN in words:
+        # KenLM reads the symbol in capitals as the same word.
+        spelled = [quote(word) if word == UNKNOWN.upper() else word for word in spelled]
     [(spelling, times)] = Counter(spelled).most_common(1)
     if times > 1:
         raise ValueError(
-            f"Two tokens would both be written {spelling!r}, because an ARPA file cannot hold "
-            "white space in a word. Rename one of them."
+            f"Two tokens would both be written {spelling!r}, because an ARPA file needs one "
+            "of them percent-encoded. Rename one of them."
         )
     return np.array(spelled, dtype=object)
 

@@ -11,6 +11,10 @@ from hdpzoo.kernels.jit import compiled
 from hdpzoo.models.ngram.predictor import Predictor, predict_words
 from hdpzoo.models.ngram.trie import BOUNDARY
 
+# The unknown word's probability is that of all words outside the vocabulary. One candidate gets a
+# share so small that it takes strong acoustic evidence to prefer it to a known word.
+N_UNKNOWN_WORDS = 10**7
+
 
 def decode(
     predictor: Predictor, vocabulary: Vocabulary, candidates: Iterable[object]
@@ -22,7 +26,8 @@ def decode(
         words, acoustic = _read_candidates(given, where)
         options.append(words)
         numbers.append(np.array([vocabulary.number(word, where) for word in words], np.int32))
-        scores.append(acoustic)
+        unknown = np.array([word not in vocabulary for word in words])
+        scores.append(acoustic - np.log(N_UNKNOWN_WORDS) * unknown)
     chosen, best = _viterbi(predictor, numbers, scores)
     return [words[choice] for words, choice in zip(options, chosen, strict=True)], best
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.data.sentences import START, UNKNOWN, Sentences, Vocabulary
+from hdpzoo.data.vocabulary import UnknownWordWarning, warn
 from hdpzoo.models.ngram import arpa, closed_form
 from hdpzoo.models.ngram.decoding import decode
 from hdpzoo.models.ngram.generating import Menus, build_menus, draw_word
@@ -17,10 +18,6 @@ from hdpzoo.models.ngram.predictor import Predictor, predict_text, predict_words
 from hdpzoo.models.ngram.trie import BOUNDARY
 
 type Context = str | Sequence[str]
-
-
-class UnknownWordWarning(UserWarning):
-    """Some words were not in the vocabulary, and were scored as the unknown-word symbol."""
 
 
 class LanguageModel:
@@ -90,7 +87,9 @@ class LanguageModel:
         return cls(*closed_form.fit_counts(sentences, order, concentration, base, vocabulary, unit))
 
     def probability(self, word: str, context: Context = ()) -> float:
-        """The probability of `word` after `context`. An unknown word gets that of ``"<unk>"``.
+        """The probability of `word` after `context`.
+
+        An unknown word gets that of ``"<unk>"``, which stands for all of them, and a warning.
 
         Examples
         --------
@@ -100,6 +99,11 @@ class LanguageModel:
         (1.0, 1.0)
         """
         number = np.array([self._vocabulary.number(word, "`word`")], np.int32)
+        if word not in self._vocabulary:
+            message = (
+                f"{word!r} is unknown, and gets the probability of all unknown words together."
+            )
+            warn(message, UnknownWordWarning)
         return float(self._predict(self._vocabulary.context(context), number)[0])
 
     def next_words(self, context: Context = (), n: int | None = None) -> pd.Series:
@@ -213,6 +217,9 @@ class LanguageModel:
     def decode(self, candidates: Iterable[Sequence[str] | Mapping[str, float]]) -> list[str]:
         """The most probable whole sentence that takes one candidate from each position.
 
+        A candidate that is not in the vocabulary counts as one of ten million unknown words, which
+        share the probability of ``"<unk>"``.
+
         Parameters
         ----------
         candidates : list
@@ -249,7 +256,8 @@ class LanguageModel:
         """Write `merged()` as an ARPA file in UTF-8, for KenLM and speech decoders.
 
         The format cannot hold an average of back-off models, so it gets the model of the average
-        counts. White space in a token is percent-encoded: a space becomes ``%20``.
+        counts. White space in a token is percent-encoded: a space becomes ``%20``. So is a token
+        ``<UNK>``, which KenLM would take for ``<unk>``.
 
         Examples
         --------
@@ -293,10 +301,9 @@ class LanguageModel:
 
 def _reported(scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     if n_unknown := scores["n_unknown"].sum():
-        warnings.warn(
+        warn(
             f"{n_unknown:,} of {scores['n_tokens'].sum():,} tokens are unknown words, and were "
             f"scored as {UNKNOWN!r}. `score` counts them by sentence.",
             UnknownWordWarning,
-            stacklevel=3,
         )
     return scores

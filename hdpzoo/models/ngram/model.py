@@ -42,7 +42,8 @@ def hdp_ngram(
     Parameters
     ----------
     sentences : list of str, or list of lists of str
-        Strings are split at white space, and otherwise left as they are. Each sentence gets one
+        Strings are split at white space, and keep their case and punctuation. A script without
+        spaces between words needs token lists, or ``unit="character"``. Each sentence gets one
         start symbol, ``"<s>"``, and an end symbol, ``"</s>"``, which is predicted.
     order : int
         3 is a trigram, which conditions on two words. At most 32, and `order` times the number of

@@ -1,6 +1,7 @@
 """The HDP topic model, as a PyMC model."""
 
 import traceback
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from pytensor.tensor import TensorVariable
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.documents import read_documents
 from hdpzoo.data.folding import fold
+from hdpzoo.data.pruning import read_pruning
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.distributions import stick_breaking
 from hdpzoo.graph.large_state import given_seating, numpy_call, seating
@@ -31,6 +33,8 @@ def hdp_topics(
     documents: Any,
     *,
     vocabulary: Any = None,
+    stop_words: str | Iterable[str] | None = "auto",
+    max_df: float = 1.0,
     concentration: HyperparameterLike = None,
     group_concentration: HyperparameterLike = None,
     smoothing: HyperparameterLike = None,
@@ -45,10 +49,18 @@ def hdp_topics(
     Parameters
     ----------
     documents : strings, token lists, or a document-term matrix of counts (dense or sparse)
-        Strings are lower-cased and lose English stop words, numbers and rare words. Token lists and
-        counts are used as they are. Results keep the index of a pandas object, or a dict's keys.
+        Strings are lower-cased and lose stop words, numbers and rare words. A script without spaces
+        between words, such as Chinese or Thai, needs token lists. Those and counts are used as they
+        are. Results keep the index of a pandas object, or a dict's keys.
     vocabulary : list of words, optional
-        The columns of a matrix, or the only words to keep from strings and token lists.
+        The columns of a matrix, or the only words to keep from strings and token lists. Strings are
+        searched for each in any case, and it may hold signs and spaces: "C++", "new york".
+    stop_words : "auto", "english", list of words, or None
+        Words to drop from strings or token lists, in any case. "auto" is "english" for strings that
+        read as English, and otherwise None, which drops none.
+    max_df : float or int
+        Drop the words that are in more than this share (a float) or number (an int) of the
+        documents. Neither this nor `stop_words` goes with counts or a `vocabulary`.
     concentration, group_concentration : number, distribution or variable, optional
         γ, which rises with the number of topics, and α, which rises with the number in one
         document. By default each is learned under a Gamma(1, 0.1) prior.
@@ -69,9 +81,10 @@ def hdp_topics(
     """
     if truncation is not None and whole_number("truncation", truncation, 2) > MAX_TOPICS:
         raise ValueError(f"`truncation` must be at most {MAX_TOPICS}; got {truncation}.")
-    corpus = read_documents(documents, vocabulary)
+    corpus = read_documents(documents, vocabulary, pruning=read_pruning(stop_words, max_df))
     if not corpus.words.size:
-        where = "" if vocabulary is None else " that are in the `vocabulary`"
+        where = " but those that `stop_words` and `max_df` drop" if corpus.dropped else ""
+        where = where if vocabulary is None else " that are in the `vocabulary`"
         raise ValueError(f"`documents` holds no words{where}.")
     n_words = len(corpus.vocabulary)
     tokens = unfold(corpus.words, corpus.lengths, n_words)
@@ -116,8 +129,7 @@ def hdp_topics(
         "label_free": LABEL_FREE,
         "truncation": length,
         "suggested_truncation": pilot.truncation if truncation else 0,
-        "vocabulary": corpus.vocabulary,
-        "source": corpus.source,
+        **corpus.spec(),
         "index": encode_index(corpus.labels),
     }
     return builder.finish(spec, words, partial(TopicSampler, n_words, length, pilot.n_topics))

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from hdpzoo.data.arguments import Seed, whole_number
-from hdpzoo.data.documents import Corpus
+from hdpzoo.data.documents import Corpus, read_new_documents
 from hdpzoo.models.topics.layout import document_of
 from hdpzoo.models.topics.lists import BLANK, counted_lists, document_rows
 from hdpzoo.models.topics.states import State, TopicFit
@@ -116,8 +116,8 @@ def perplexity(
     True
     """
     fit = TopicFit(idata, name, "perplexity")
-    states = map(fit.state, fit.snapshots)
-    return completion_perplexity(states, fit.read(documents), np.random.default_rng(random_seed))
+    states, corpus = map(fit.state, fit.snapshots), read_new_documents(documents, fit.spec)
+    return completion_perplexity(states, corpus, np.random.default_rng(random_seed))
 
 
 def completion_perplexity(states: Iterable[State], corpus: Corpus, rng: Generator) -> float:
@@ -166,7 +166,7 @@ def coherence(
     fit = TopicFit(idata, name, "coherence")
     words, starts = fit.tokens.words, fit.tokens.starts
     if documents is not None:
-        corpus = fit.read(documents)
+        corpus = read_new_documents(documents, fit.spec)
         words, starts = corpus.words, np.r_[0, np.cumsum(corpus.lengths)]
     shape = (len(fit.vocabulary), starts.size - 1)
     present = sparse.csr_array((np.ones(words.size, bool), (words, document_of(starts))), shape)

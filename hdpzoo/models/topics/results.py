@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from hdpzoo.data.arguments import Seed, whole_number
+from hdpzoo.data.documents import read_new_documents
 from hdpzoo.models.topics.states import TopicFit, TopicStates
 
 EXTRA_LENGTH = 10
@@ -93,7 +94,7 @@ def document_topics(
     idata : DataTree
     documents : strings, token lists or a matrix of counts, optional
         New documents; by default, the training set. Unknown words are left out, and a document with
-        no other gets the prior proportions.
+        no other gets the prior proportions, and a warning.
     n : int, optional
         Only the largest `n` topics.
     name : str, optional
@@ -117,7 +118,8 @@ def document_topics(
     """
     fit = TopicFit(idata, name, "document_topics")
     state = fit.state()
-    return fit.proportions(state, documents, state.largest(n), np.random.default_rng(random_seed))
+    corpus = None if documents is None else read_new_documents(documents, fit.spec)
+    return fit.proportions(state, corpus, state.largest(n), np.random.default_rng(random_seed))
 
 
 def typical_documents(

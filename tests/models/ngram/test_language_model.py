@@ -103,7 +103,9 @@ def test_the_default_concentration_is_the_posterior_mode(base):
 @every_model
 @given(
     st.lists(
-        st.dictionaries(st.sampled_from("abcdz"), st.floats(-3, 0), min_size=1, max_size=3),
+        st.dictionaries(
+            st.sampled_from("abcdz"), st.floats(-3, 0) | st.floats(-30, 0), min_size=1, max_size=3
+        ),
         max_size=6,
     ),
     st.booleans(),
@@ -111,11 +113,28 @@ def test_the_default_concentration_is_the_posterior_mode(base):
 def test_decode_matches_brute_force(name, order, candidates, acoustic):
     model = rung(name, order)
     everything = list(product(*candidates))
-    totals = model.score(everything)["log_prob"].to_numpy() + [
+    scores = model.score(everything)
+    totals = (scores["log_prob"] - scores["n_unknown"] * np.log(1e7)).to_numpy() + [
         acoustic * sum(map(dict.get, candidates, sentence)) for sentence in everything
     ]
     best = model.decode(candidates if acoustic else [list(words) for words in candidates])
     assert totals[everything.index(tuple(best))] == pytest.approx(totals.max())
+
+
+@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize("sampled", [True, False])
+def test_decode_prefers_a_known_word_to_one_of_the_many_unknown(listed, sampled):
+    text = ["the honest man", "a rare man", *(f"the w{i}" for i in range(50))]
+    options = {"vocabulary": ["the", "a", "honest", "rare", "man", "<unk>"]} if listed else {}
+    text = text if listed else [*text[:2], *["the <unk>"] * 50]
+    model = from_counts(text, **options)
+    if sampled:
+        run = {"tune": 5, "draws": 6, "chains": 1, "random_seed": 1, "quiet": True}
+        model = hz.language_model(pm.sample(model=hz.hdp_ngram(text, **options), **run))
+    for word in ("honest", "rare"):
+        assert model.decode([["the"], ["hnoest", word]]) == ["the", word]
+        assert model.decode([["the"], ["<unk>", word]]) == ["the", "<unk>"]
+    assert model.decode([["the"], {"honest": -30, "Zed": -1, "Z": -2}]) == ["the", "Zed"]
 
 
 def test_decode_says_when_nothing_is_possible():
@@ -184,6 +203,15 @@ def test_white_space_in_a_token_survives_export(tmp_path):
         from_counts([["a b", "a%20b"]]).to_arpa(tmp_path / "other.arpa")
 
 
+def test_the_unknown_word_in_capitals_stays_another_word_in_an_export(tmp_path):
+    model = from_counts(["<UNK> <UNK> <unk>"], 2, 1.0)
+    model.to_arpa(tmp_path / "model.arpa")
+    loaded = Arpa(tmp_path / "model.arpa")
+    assert ("<UNK>",) not in loaded.entries
+    found = loaded.score("%3CUNK%3E <unk>") * np.log(10)
+    assert found == pytest.approx(model.log_prob(["<UNK> <unk>"])[0], abs=1e-5)
+
+
 @pytest.mark.parametrize("name", RUNGS[1:])
 def test_unknown_words_are_scored_and_counted(name):
     model = rung(name, 3)
@@ -200,7 +228,8 @@ def test_a_closed_vocabulary_refuses_other_words_unless_it_has_a_symbol_for_them
     assert closed.next_words(["z"]).sum() == pytest.approx(1)
     with pytest.raises(ValueError, match="Sentence 1 holds 'z', which is not in `vocabulary`"):
         closed.log_prob(["a", "b z"])
-    assert from_counts(["a z"], 2, 0, vocabulary=["a", "<unk>"]).probability("q", ["a"]) == 1
+    with pytest.warns(UnknownWordWarning, match="'q' is unknown"):
+        assert from_counts(["a z"], 2, 0, vocabulary=["a", "<unk>"]).probability("q", ["a"]) == 1
 
 
 SPLIT = [sentence.split() for sentence in TEXT]

@@ -1,5 +1,7 @@
 """What the defaults find in corpora whose topics are known, and the results and plots of it."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -12,6 +14,7 @@ import hdpzoo as hz
 from hdpzoo.data import memory
 from hdpzoo.models.topics import start
 from hdpzoo.models.topics.kept import read_state
+from tests.saved import cases
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered:RuntimeWarning")
 
@@ -77,12 +80,28 @@ def test_a_large_corpus_starts_from_the_topics_of_an_excerpt(monkeypatch):
 
 def test_new_documents(sets):
     half = " ".join(f"A{i}, b{i}." for i in range(20))
-    shares = hz.document_topics(sets, pd.Series([half, "unheard words", ""], ["x", "y", "z"]))
+    with pytest.warns(hz.UnknownWordWarning, match=r"'y' has no word.*\(2 of 3"):
+        shares = hz.document_topics(sets, pd.Series([half, "unheard words", ""], ["x", "y", "z"]))
     assert shares.index.tolist() == ["x", "y", "z"]
     assert shares.columns.equals(hz.topics(sets).index)
     np.testing.assert_allclose(shares.loc["x"].nlargest(2), 0.5, atol=0.15)
     prior = hz.topic_states(sets)[5][1][:-1]
     np.testing.assert_allclose(shares.loc[["y", "z"]], [prior / prior.sum()] * 2)
+
+
+@pytest.mark.parametrize("result", [hz.document_topics, hz.perplexity, hz.coherence])
+def test_a_new_text_with_no_known_word_warns_at_the_users_line(sets, result):
+    with pytest.warns(hz.UnknownWordWarning, match="Document 1 has no word") as caught:
+        result(sets, ["a1 a2", "unheard words"])
+    assert caught[0].filename == __file__
+
+
+def test_the_saved_tokenizer_reads_new_text(tmp_path):
+    documents = [["e-mail", "mail"], ["covid-19", "e-mail"]]
+    sample(documents, draws=6, stop_words=["E-mail"]).to_netcdf(tmp_path / "topics.nc")
+    idata = xr.load_datatree(tmp_path / "topics.nc")
+    with pytest.warns(hz.UnknownWordWarning, match=r"Document 1 has no word.*\(1 of 2"):
+        hz.document_topics(idata, ["COVID-19!", "An e-mail."])
 
 
 def test_training_documents_keep_their_index(sets):
@@ -165,6 +184,14 @@ def test_a_continued_chain_starts_as_well_fitted_as_it_ended(bars_fit):
     options = {"cores": 1, "quiet": True, "random_seed": 0, "crf_gibbs": {"sweeps": 1}}
     logp = hz.resume(bars_fit, model, draws=2, **options).sample_stats["partition_logp"].values
     assert (np.abs(logp[:, -2] - logp[:, :-2].mean()) < 5 * logp[:, :-2].std()).all()
+
+
+def test_a_result_of_0_2_0_goes_on_only_if_its_tokens_are_the_same():
+    idata = xr.load_datatree(Path(cases.__file__).parent / "0.2.0" / "topics_of_strings.nc")
+    options = {"draws": 2, "cores": 1, "quiet": True, "random_seed": 0}
+    assert hz.resume(idata, hz.hdp_topics(cases.TEXTS), **options).posterior.sizes["draw"] == 32
+    with pytest.raises(ValueError, match="cannot be continued"):
+        hz.resume(idata, hz.hdp_topics(cases.TEXTS, stop_words=None), **options)
 
 
 @pytest.mark.parametrize(

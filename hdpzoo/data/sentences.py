@@ -16,6 +16,7 @@ from hdpzoo.data.vocabulary import Numbering, as_list, read_vocabulary
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 UNITS = ("word", "character")
 BYTES_PER_TOKEN = 12  # while sentences are read
+ADVICE = "Use less text. The later steps of a fit also take less with a lower `order`."
 
 # Strings, or lists of tokens.
 type Sentences = Iterable[str] | Iterable[Sequence[str]]
@@ -133,7 +134,7 @@ def _rows(sentences: Sentences, unit: str, known: Container[str]) -> list[Any]:
         row.count(" ") + 1 if isinstance(row, str) and unit == "word" else length_hint(row)
         for row in rows
     )
-    check_memory(BYTES_PER_TOKEN * n_tokens, "Reading `sentences`", "Use less text.")
+    check_memory(BYTES_PER_TOKEN * n_tokens, "Reading `sentences` for their n-grams", ADVICE)
     _check_spaced(rows, unit, known)
     return rows
 

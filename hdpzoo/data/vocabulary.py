@@ -22,7 +22,7 @@ class Numbering(dict[Any, int]):
 
     def __missing__(self, word: Any) -> int:
         self[word] = number = len(self)
-        if number.bit_count() == 1:
+        if not number % 2**16:
             check_vocabulary_size(number)
         return number
 

@@ -1,4 +1,5 @@
 from . import processes as processes
+from .data.vocabulary import UnknownWordWarning as UnknownWordWarning
 from .families.base import Family as Family
 from .families.bernoulli import Bernoulli as Bernoulli
 from .families.binomial import Binomial as Binomial
@@ -17,7 +18,6 @@ from .models.hmm.model import hdp_hmm as hdp_hmm
 from .models.mixture.model import dp_mixture as dp_mixture
 from .models.mixture.model import hdp_mixture as hdp_mixture
 from .models.ngram.language_model import LanguageModel as LanguageModel
-from .models.ngram.language_model import UnknownWordWarning as UnknownWordWarning
 from .models.ngram.model import hdp_ngram as hdp_ngram
 from .models.ngram.results import language_model as language_model
 from .models.regression.model import bayesian_linear as bayesian_linear

@@ -83,8 +83,6 @@ def read_documents(
 
     Tokens that are not in a given vocabulary are left out. Every document is kept.
     """
-    if isinstance(documents, Corpus):
-        return documents
     vocabulary = None if vocabulary is None else _read_vocabulary(vocabulary)
     labels = documents.index if isinstance(documents, pd.Series | pd.DataFrame) else None
     if nw.dependencies.is_into_dataframe(documents):

@@ -37,7 +37,7 @@ def _describe(name: str, cells: pd.Series, as_category: bool) -> Column:
 def read_complete(schema: Schema, frame: Frame, argument: str) -> np.ndarray:
     """The (row, column) floats of a table, which is refused if one of those cells is missing."""
     if not schema.columns:
-        return np.empty((len(next(iter(frame.cells.values()))), 0))
+        return np.empty((frame.n_rows, 0))
     values = schema.encode(frame, argument)
     for row, j in np.argwhere(np.isnan(values))[:1]:
         raise ValueError(
@@ -137,7 +137,7 @@ class Formula:
     def design(self, inputs: np.ndarray, argument: str) -> tuple[np.ndarray, list[str]]:
         """The (row, term) design matrix of (row, input) values, and the terms' names."""
         check_memory(
-            DESIGN_COPIES * 8 * len(inputs) * self._most_terms,
+            DESIGN_COPIES * 8 * len(inputs) * (self._most_terms + 1),
             f"A regression on the {len(inputs):,} rows of `{argument}`",
             "Use fewer rows, or fewer terms.",
         )

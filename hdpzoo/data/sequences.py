@@ -73,7 +73,7 @@ def read_sequences(data: Any, argument: str, n_columns: int | None = None) -> Se
     has_time = all(time is not None and time.dtype == times[0].dtype for time in times)
     return Sequences(
         Frame(cells, all(frame.named and set(frame.cells) == set(cells) for frame in frames)),
-        _number(len(next(iter(frame.cells.values()))) for frame in frames),
+        _number(frame.n_rows for frame in frames),
         times[0].append(list(times[1:])) if has_time else None,
     )
 

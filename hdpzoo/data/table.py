@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from itertools import pairwise
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -9,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 from hdpzoo.data.columns import Column, describe, encode
+from hdpzoo.data.memory import check_memory
+
+BYTES_PER_ROW, BYTES_PER_CELL = 64, 24  # at the most, from reading a table to holding its model
 
 
 class Frame(NamedTuple):
@@ -16,6 +20,10 @@ class Frame(NamedTuple):
 
     cells: dict[str, pd.Series]
     named: bool  # whether the columns came with labels, as those of a bare array do not
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.cells.values())))
 
     @property
     def is_numbered(self) -> bool:
@@ -33,6 +41,7 @@ class Schema(NamedTuple):
     def of(cls, frame: Frame, categories: Collection[str] = ()) -> "Schema":
         """Describe each column, reading those in `categories` as labels whatever they hold."""
         first, *others = frame.cells
+        _check_size(frame.n_rows, len(frame.cells), "the table")
         if first.startswith("sep="):
             raise ValueError(f"The header is {first!r}. Read the file with skiprows=1.")
         if not others and set(first) & set(";\t|"):
@@ -74,6 +83,7 @@ class Schema(NamedTuple):
 
     def encode(self, frame: Frame, argument: str = "data") -> np.ndarray:
         """The (row, column) floats of a table."""
+        _check_size(frame.n_rows, len(self.columns), f"`{argument}`")
         cells = [frame.cells[name] for name in self.match(frame, argument)]
         try:
             return np.column_stack(
@@ -125,6 +135,9 @@ def read_frame(data: Any, argument: str = "data") -> Frame:
             pairs = [(None, array)] if array.ndim == 1 else list(enumerate(array.T))
             named = False
 
+    # A pandas frame's columns are not copied until they are used.
+    n_rows = max((length_hint(column) for _, column in pairs), default=0)
+    _check_size(n_rows, 1 if isinstance(data, pd.DataFrame) else len(pairs), f"`{argument}`")
     cells = {"x" if name is None else str(name): read_cells(column) for name, column in pairs}
     if len(cells) < len(pairs):
         names = [str(name) for name, _ in pairs]
@@ -135,6 +148,11 @@ def read_frame(data: Any, argument: str = "data") -> Frame:
     if not any(lengths):
         raise ValueError(f"`{argument}` is empty.")
     return Frame(cells, named and any(name is not None for name, _ in pairs))
+
+
+def _check_size(n_rows: int, n_columns: int, what: str) -> None:
+    n_bytes = n_rows * (BYTES_PER_ROW + BYTES_PER_CELL * n_columns)
+    check_memory(n_bytes, f"Reading the {n_rows:,} rows of {what}", "Use fewer rows or columns.")
 
 
 def check_aligned(parts: Mapping[str, Any]) -> None:

@@ -52,7 +52,8 @@ def _open_mass(atom: np.ndarray, row: np.ndarray, prior: np.ndarray, j: int, lev
 @kernel
 def _mass(atom: np.ndarray, row: np.ndarray, prior: np.ndarray, j: int) -> float:
     """The probability of what a row says of label j."""
-    if (known := _level(row, prior, j)) >= 0:
+    known = _level(row, prior, j)
+    if known >= 0:
         return atom[int(prior[FIRST_LEVEL, j]) + known]
     total = 0.0
     for level in range(int(prior[N_LEVELS, j])):

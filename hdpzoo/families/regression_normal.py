@@ -91,8 +91,8 @@ class NormalResponse(Response):
         residuals = rows[:, RESPONSE] - rows[:, TERMS:] @ line
         noise = max(np.sqrt(residuals @ residuals / n_free), 1e-14)
         spread[RESPONSE] *= noise
-        flat = {"strength": FLAT_WIDTH**-2, "shape": FLAT_SHAPE, "typical": FLAT_WIDTH**-2}
-        return replace(weak, spread=spread, line=line / noise, is_flat=is_flat, **flat)
+        flat = replace(weak, strength=FLAT_WIDTH**-2, shape=FLAT_SHAPE, typical=FLAT_WIDTH**-2)
+        return replace(flat, spread=spread, line=line / noise, is_flat=is_flat)
 
     def layout(self, columns: Sequence[Column]) -> Layout:
         n = len(columns) - TERMS

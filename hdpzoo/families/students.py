@@ -57,8 +57,9 @@ def log_student(scores: np.ndarray, noise: np.ndarray, df: np.ndarray) -> np.nda
     The last axis of the `scores` and of the `noise` variances runs over a vector's entries.
     """
     *shape, n = scores.shape
-    flat = [np.broadcast_to(a, scores.shape).reshape(-1, n).copy() for a in (scores**2, noise)]
-    return _log_students(*flat, np.broadcast_to(df, shape).flatten()).reshape(shape)
+    squares = np.ascontiguousarray(scores.reshape(-1, n) ** 2)
+    noise = np.broadcast_to(noise, scores.shape).reshape(-1, n).copy()
+    return _log_students(squares, noise, np.broadcast_to(df, shape).flatten()).reshape(shape)
 
 
 def log_joint_student(

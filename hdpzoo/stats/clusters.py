@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,17 @@ from hdpzoo.stats.truncation import check_truncation
 # Partitions are summarised from as many draws as give this many labels, within these bounds.
 LABEL_BUDGET = 4_000_000
 FEWEST_LABEL_DRAWS, MOST_LABEL_DRAWS = 20, 500
+
+
+class Imputed(xr.Dataset):
+    """A dataset whose variables are named after a user's columns."""
+
+    __slots__ = ()
+
+    def to_netcdf(self, *arguments: Any, **options: Any) -> Any:
+        """Save it with a division slash, ∕, for each / in a name, which netCDF does not allow."""
+        names = {name: str(name).replace("/", "∕") for name in self.variables if "/" in str(name)}
+        return xr.Dataset.to_netcdf(self.rename(names), *arguments, **options)
 
 
 class Clustering(ABC):
@@ -76,12 +88,13 @@ class Clustering(ABC):
     ) -> xr.Dataset:
         """The (draw, cell) values of the `missing` cells, as a variable for each column."""
         rows, positions = np.nonzero(missing)
-        imputed = xr.Dataset(coords=self.fit.sample_coords)
+        imputed = Imputed(coords=self.fit.sample_coords)
         for j in np.unique(positions):
             column, is_own = columns[j], positions == j
             dim = f"{column.name}_row"
             draws = self.fit.by_chain(decode(column, cells[:, is_own]), dim)
-            imputed[column.name] = draws.assign_coords({dim: rows[is_own]})
+            name = f"{column.name}_" if column.name in SAMPLE_DIMS else column.name
+            imputed[name] = draws.assign_coords({dim: rows[is_own]})
         return imputed
 
 

@@ -67,14 +67,28 @@ class Fit:
         prefix = self.full("")
         return array.rename(name).rename({d: str(d).removeprefix(prefix) for d in array.dims})
 
-    def draws(self, name: str) -> xr.DataArray:
-        """A variable or statistic as (chain, draw, ...). A fixed hyperparameter is repeated."""
+    def draws(self, name: str, with_gaps: bool = False) -> xr.DataArray:
+        """A variable or statistic as (chain, draw, ...). A fixed hyperparameter is repeated.
+
+        The draws are those of `posterior`, and `with_gaps` also those between them.
+        """
         if self.has(name, "constant_data", "observed_data"):
             fixed = self.get(name, "constant_data", "observed_data")
             return fixed.expand_dims(self.sample_coords)
         array = self.get(name, "posterior", "sample_stats")
         missing = [dim for dim in SAMPLE_DIMS if dim not in array.dims]
-        return array.expand_dims(missing).transpose(*SAMPLE_DIMS, ...)
+        array = array.expand_dims(missing).transpose(*SAMPLE_DIMS, ...)
+        for dim, labels in self.sample_coords.items():
+            if array.sizes[dim] != len(labels):
+                own = array.get_index(dim)
+                if not np.isin(labels, own).all():
+                    raise ValueError(
+                        f"`sample_stats` lacks some {dim}s that `posterior` has. Select from both "
+                        f"at once, as with idata.sel({dim}=...)."
+                    )
+                is_spanned = (labels.min() <= own) & (own <= labels.max())
+                array = array.sel({dim: own[is_spanned] if with_gaps and dim == "draw" else labels})
+        return array
 
     def flat(self, name: str) -> np.ndarray:
         """The same as `draws`, with the chains joined into one leading axis."""

@@ -47,8 +47,7 @@ class Snapshot:
 
 def read_snapshots(fit: Fit, most: int) -> list[Snapshot]:
     """Up to `most` evenly spaced states of each chain, earliest first, ending with its last."""
-    fit.sample_coords  # noqa: B018  (refuses a DataTree without draws)
-    stripes = fit.draws(STATISTIC)
+    stripes = fit.draws(STATISTIC, with_gaps=True)
     found, needed = [], 0
     for position in range(stripes.sizes["chain"]):
         whole, count = _whole_states(stripes[position])

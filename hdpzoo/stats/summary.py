@@ -7,6 +7,7 @@ import arviz_stats
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_stats.summary import SummaryDataFrame
 
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.truncation import check_truncation
@@ -26,6 +27,19 @@ def label_free(fit: Fit) -> xr.Dataset:
     if not names:
         raise ValueError(f"This DataTree holds none of {fit.spec['label_free']}.")
     return xr.Dataset({name: fit.draws(name).astype(float) for name in names})
+
+
+def _readable(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
+    """Each cell as text: in full, down to the second digit of its row's standard deviation."""
+    scales = table["sd"].where(table["sd"] > 0, 10.0)
+    decimals = (1 - np.floor(np.log10(scales))).clip(lower=0).astype(int)
+
+    def text(column: str, row: Any, value: float) -> str:
+        places = {"r_hat": 3, "ess": 0, "mcse": decimals[row] + 1}
+        n = places.get(column, places.get(column.split("_")[0], decimals[row]))
+        return f"{value:.{n}f}"
+
+    return {c: {row: text(c, row, value) for row, value in table[c].items()} for c in table}
 
 
 def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> pd.DataFrame:
@@ -64,6 +78,8 @@ def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> p
     with np.errstate(divide="ignore", invalid="ignore"):
         table = arviz_stats.summary(quantities, **options)
         checks = arviz_stats.summary(quantities, kind="diagnostics", round_to="none")
+    if isinstance(table, SummaryDataFrame) and "sd" in table:
+        table = SummaryDataFrame(table, fmt_map=_readable(table))
     enough = MIN_ESS_PER_CHAIN * quantities.sizes["chain"]
     problems = [
         f"{row} (R-hat {rhat:.3f}, ESS {ess:.0f})"

@@ -125,7 +125,7 @@ TIMES = [
 def test_a_series_that_runs_backwards_is_refused(index):
     series = pd.Series(np.arange(9.0), index)
     assert read_sequences(series, "sequences").frame.cells["x"].tolist() == list(range(9))
-    with pytest.raises(ValueError, match="not in order: row [12] "):
+    with pytest.raises(ValueError, match=r"not in order: row [12] "):
         read_sequences(series[::-1], "sequences")
 
 

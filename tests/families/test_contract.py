@@ -15,6 +15,7 @@ from scipy import stats
 import hdpzoo as hz
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.components import Components
+from hdpzoo.families.dummies import Dummies
 from hdpzoo.families.graph import ProductGraph
 from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder
@@ -50,6 +51,10 @@ def normal(width):
     )
 
 
+def undummied(rows):
+    return np.stack([rows[..., :3] @ np.arange(3), 1 - rows[..., 3]], axis=-1)
+
+
 LABELS = np.column_stack([np.arange(N_ROWS) % 3, RNG.permutation(N_ROWS) % 2])
 CASES = {
     **{f"normal-{width}": normal(width) for width in (1, 5)},
@@ -74,6 +79,13 @@ CASES = {
         2,
     ),
     "categorical": case(hz.Categorical(0.8), LABELS, exact.categorical_predictive, [3, 2], 0.8),
+    "dummies": Case(
+        Dummies(0.8, widths=np.array([3, 1]), has_rest=np.array([False, True])),
+        np.column_stack([np.eye(3)[LABELS[:, 0]], 1 - LABELS[:, 1]]),
+        lambda row, seen: exact.categorical_predictive(
+            undummied(row), undummied(seen), [3, 2], 0.8
+        ),
+    ),
     "multinomial": case(
         hz.Multinomial(0.8), RNG.poisson(2, (N_ROWS, 3)), exact.multinomial_predictive, 0.8
     ),
@@ -207,7 +219,7 @@ def free_entries(case, value):
     """Those of a flattened parameter that determine the rest."""
     if value.ndim == 3:
         return np.flatnonzero(np.tri(value.shape[1]))
-    last = {hz.Categorical: [2, 4], hz.Multinomial: [2]}.get(type(case.family), [])
+    last = {hz.Categorical: [2, 4], Dummies: [2, 4], hz.Multinomial: [2]}.get(type(case.family), [])
     return np.delete(np.arange(value.size), last)
 
 
@@ -246,12 +258,14 @@ def test_graph_and_kernel_simulate_alike(case):
     blank.arrays[0].atoms[0] = held.arrays[0].atoms[0]
     components.complete(blank.blocks, 1, labels, rng)
     moments = partial(np.einsum, "ni,nj->nij")
-    assert_same_means(
-        *(
+    pair = np.array(
+        [
             np.hstack([x, moments(x, x).reshape(n_rows, -1)])
             for x in (simulated, blank.observations(rng))
-        )
+        ]
     )
+    # The product of two dummies of one label is always zero, and has no standard error.
+    assert_same_means(*pair[..., pair.any(axis=(0, 1))])
 
 
 def test_multinomial_completion_keeps_the_conditional_likelihood():

@@ -72,7 +72,9 @@ def test_a_mixture_has_the_tails_that_enumeration_gives(case, discount):
     evidence = partial(log_evidence, predictive=predictive, discount=discount)
     expected = np.array([evidence(np.vstack([rows, row])) for row in far]) - evidence(rows)
     model = hz.dp_mixture(rows, family=family, concentration=0.8, discount=discount)
-    assert_scores(sample(model, draws=40 * N_BATCHES), lambda part: hz.log_density(part, far), expected)
+    assert_scores(
+        sample(model, draws=40 * N_BATCHES), lambda part: hz.log_density(part, far), expected
+    )
 
 
 def test_one_line_has_the_tails_of_a_student():
@@ -109,7 +111,8 @@ def test_local_lines_have_the_tails_that_enumeration_gives():
     precisions = dict.fromkeys(["noise", "coefficient", "center", "covariate"], 1.0)
     table = partial(pd.DataFrame, columns=["x", "y"])
     idata = sample(
-        hz.dp_glm("y ~ x", table(ROWS), precisions=precisions, concentration=0.8), draws=40 * N_BATCHES
+        hz.dp_glm("y ~ x", table(ROWS), precisions=precisions, concentration=0.8),
+        draws=40 * N_BATCHES,
     )
     assert_scores(idata, lambda part: hz.log_density(part, table(far)), joint - marginal)
 

@@ -52,3 +52,11 @@ def test_results_that_cannot_be_read():
         hz.summary(xr.DataTree())
     with pytest.raises(ValueError, match="does not apply to a os model"):
         hz.partition(tree(MIXED, kind="os"))
+
+
+def test_large_numbers_are_shown_with_digits_enough_to_read():
+    with warnings.catch_warnings(action="ignore"):
+        table = hz.summary(tree(200 * MIXED - 1_800_000))
+    shown = str(table).splitlines()[1].split()[1:5]
+    np.testing.assert_allclose(list(map(float, shown)), table.iloc[0, :4], atol=0.5)
+    assert "e" not in "".join(shown)

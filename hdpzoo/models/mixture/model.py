@@ -100,7 +100,7 @@ def hdp_mixture(
     ['a', 'b']
     """
     frame = read_frame(data)
-    n_rows = len(next(iter(frame.cells.values())))
+    n_rows = frame.n_rows
     if isinstance(groups, str | int) and str(groups) in frame.cells and len(frame.cells) > 1:
         groups = frame.cells.pop(str(groups))
     checked = read_groups(groups, data, n_rows)

@@ -68,7 +68,7 @@ class Reader(NamedTuple):
                     "the data, give it any new label."
                 )
             groups = frame.cells[self.group_column]
-        return match_groups(groups, new, len(next(iter(frame.cells.values()))), self.groups)
+        return match_groups(groups, new, frame.n_rows, self.groups)
 
 
 def response_of(product: Product) -> Response:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from hdpzoo.data.arguments import Seed, whole_number
-from hdpzoo.data.documents import Corpus, read_new_documents
+from hdpzoo.data.documents import Corpus
 from hdpzoo.models.topics.layout import document_of
 from hdpzoo.models.topics.lists import BLANK, counted_lists, document_rows
 from hdpzoo.models.topics.states import State, TopicFit
@@ -116,7 +116,7 @@ def perplexity(
     True
     """
     fit = TopicFit(idata, name, "perplexity")
-    states, corpus = map(fit.state, fit.snapshots), read_new_documents(documents, fit.spec)
+    states, corpus = map(fit.state, fit.snapshots), fit.read(documents)
     return completion_perplexity(states, corpus, np.random.default_rng(random_seed))
 
 
@@ -166,7 +166,7 @@ def coherence(
     fit = TopicFit(idata, name, "coherence")
     words, starts = fit.tokens.words, fit.tokens.starts
     if documents is not None:
-        corpus = read_new_documents(documents, fit.spec)
+        corpus = fit.read(documents)
         words, starts = corpus.words, np.r_[0, np.cumsum(corpus.lengths)]
     shape = (len(fit.vocabulary), starts.size - 1)
     present = sparse.csr_array((np.ones(words.size, bool), (words, document_of(starts))), shape)

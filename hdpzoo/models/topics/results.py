@@ -12,7 +12,6 @@ import pandas as pd
 import xarray as xr
 
 from hdpzoo.data.arguments import Seed, whole_number
-from hdpzoo.data.documents import read_new_documents
 from hdpzoo.models.topics.states import TopicFit, TopicStates
 
 EXTRA_LENGTH = 10
@@ -118,8 +117,7 @@ def document_topics(
     """
     fit = TopicFit(idata, name, "document_topics")
     state = fit.state()
-    corpus = None if documents is None else read_new_documents(documents, fit.spec)
-    return fit.proportions(state, corpus, state.largest(n), np.random.default_rng(random_seed))
+    return fit.proportions(state, documents, state.largest(n), np.random.default_rng(random_seed))
 
 
 def typical_documents(

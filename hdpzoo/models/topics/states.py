@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from hdpzoo.data.arguments import whole_number
-from hdpzoo.data.documents import Corpus, read_documents
+from hdpzoo.data.documents import Corpus, read_new_documents
 from hdpzoo.data.memory import check_memory, in_units
 from hdpzoo.models.topics.franchise import filled_slots
 from hdpzoo.models.topics.inference import (
@@ -153,7 +153,7 @@ class TopicFit:
 
     def read(self, documents: Any) -> Corpus:
         """New documents, read as the training documents were."""
-        return read_documents(documents, self.spec["vocabulary"], self.spec["source"])
+        return read_new_documents(documents, self.spec)
 
     def proportions(
         self, state: State, documents: Any, topics: pd.Index, rng: Generator

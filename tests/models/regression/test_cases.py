@@ -204,3 +204,22 @@ def test_plots_keep_labels_as_text(plot):
     axes = panel(getattr(hz, plot)(separable(), "$cost$"))
     axes.figure.canvas.draw()
     assert axes.get_xlabel() == r"\$cost\$"
+
+
+def test_a_probability_of_one_of_two_labels_says_whose_it_is():
+    x = np.linspace(-1, 1, 40)
+    data = {"x": x, "y": np.where(x > 0, "case", "control")}
+    idata = sample(hz.dp_glm("y ~ x", data, response="bernoulli"), crf_gibbs={"sweeps": 1})
+    found = hz.predict(idata, [-0.9, 0.9])
+    assert (found.name, found["class"].item()) == ("P(control)", "control")
+    assert found[0] > 0.8 > 0.2 > found[1]
+    assert panel(hz.plot_regression(idata)).get_ylabel() == "Probability that y is control"
+
+
+def test_columns_may_be_numbered():
+    data = crossing_lines(30, 0).set_axis([2020, 0], axis=1)
+    idata = sample(hz.bayesian_linear("`0` ~ `2020`", data))
+    named = sample(hz.bayesian_linear("y ~ x", crossing_lines(30, 0)))
+    np.testing.assert_allclose(
+        hz.log_density(idata, data), hz.log_density(named, crossing_lines(30, 0))
+    )

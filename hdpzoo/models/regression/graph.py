@@ -60,17 +60,17 @@ def add_likelihood(
     if weights is not None:
         gates = log_gates(weights, *components.parameters)
         unused = [_add_covariate_term(log_gates, weights, *components.parameters)]
-    center, spread = family.center[RESPONSE], family.spread[RESPONSE]
+    spread = family.spread[RESPONSE]
 
     def logp(value: TensorVariable, rows: TensorVariable, gates: TensorVariable, *rest: Any) -> Any:
-        values = rows[:, RESPONSE].set((value - center) / spread)
+        values = rows[:, RESPONSE].inc(value / spread)
         joint = gates + family.logp(scope, values, *rest[: len(atoms)])
         return pt.logsumexp(joint, axis=1) - pt.logsumexp(gates, axis=1) - np.log(spread)
 
     def draw(rows: TensorVariable, gates: TensorVariable, *rest: Any) -> TensorVariable:
         labels = pm.Categorical.dist(logit_p=gates)
         drawn = family.random(scope, rows, *(atom[labels] for atom in rest[: len(atoms)]))
-        return (center + spread * drawn[:, RESPONSE]).astype(data["response"].dtype)
+        return (spread * (drawn - rows)[:, RESPONSE]).astype(data["response"].dtype)
 
     return custom(
         "y",

@@ -30,7 +30,7 @@ MAY_ALLOCATE = ("log_likelihood", "complete", "learn", "revise", "weigh")
 
 
 @cache
-def _compile(name: str, function: Callable[..., Any]) -> Any:
+def _compile(name: str, function: Callable[..., Any]) -> tuple[int, Any]:
     return by_address(function, SIGNATURES[name], allocates=name in MAY_ALLOCATE)
 
 
@@ -147,7 +147,7 @@ def _allocate(block: Block, values: np.ndarray, n_slots: int, entry: np.void) ->
     unused = {"complete": not is_drawn, "learn": not layout.learned}
     for name, function in block.family.kernels._asdict().items():
         if function and not unused.get(name):
-            entry[name] = _compile(name, function).address
+            entry[name] = _compile(name, function)[0]
     _point(entry, arrays)
     entry["n_columns"], entry["row_width"] = values.shape[1], rows.shape[1]
     entry["n_statistics"], entry["record_width"] = layout.n_statistics, record_width

@@ -32,7 +32,10 @@ def fingerprint(path: Path) -> tuple[str, ...]:
 
 
 def cache_on_disk(compiled: Any, source: str) -> None:
-    """Turn on the cache of a numba function from the file `source`, if that exists."""
+    """Turn on the cache of a numba function from the file `source`, if it can have one."""
     if Path(source).is_file():
-        compiled.enable_caching()
+        try:
+            compiled.enable_caching()
+        except RuntimeError:  # numba found no folder that it may write to
+            return
         compiled._cache._cache_file._source_stamp = fingerprint(Path(source))

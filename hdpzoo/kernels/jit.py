@@ -9,6 +9,12 @@ from numba.core.ccallback import CFunc
 
 from hdpzoo.kernels.cache import cache_on_disk
 
+if numba.config.DISABLE_JIT:
+    raise RuntimeError(
+        "hdpzoo cannot run with NUMBA_DISABLE_JIT set: its samplers reach their arrays and kernels "
+        "by address, which only compiled code can do. Unset that variable."
+    )
+
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
@@ -22,13 +28,15 @@ def _cached[F: Callable[..., Any]](function: F, **options: Any) -> F:
     return cast(F, dispatcher)
 
 
-def by_address(function: Callable[..., Any], signature: Any, allocates: bool) -> CFunc:
-    """Compile now, for `kernels.pointers` to call. The result must be kept while it is in use."""
+def by_address(function: Callable[..., Any], signature: Any, allocates: bool) -> tuple[int, CFunc]:
+    """Compile now. Gives an address for `kernels.pointers`, and what to keep while it is in use."""
     options = {**OPTIONS, "_nrt": allocates}
     callback = CFunc(function, (signature.args, signature.return_type), {}, options)
     cache_on_disk(callback, function.__code__.co_filename)
     callback.compile()
-    return callback
+    # Not the address of its C wrapper, which prints an exception and carries on.
+    inner = callback.native_name.removeprefix("cfunc.")
+    return callback._library.get_pointer_to_function(inner), callback
 
 
 def compiled[F: Callable[..., Any]](function: F) -> F:

@@ -10,7 +10,10 @@ from numba.extending import intrinsic
 
 @intrinsic
 def call(typing_context: Any, address: Any, arguments: Any) -> Any:
-    """Call the `numba.cfunc` at `address` with a tuple of arguments. It must return nothing."""
+    """Call the function that `jit.by_address` put at `address`, with a tuple of arguments.
+
+    It must return nothing. What it raises, the caller raises.
+    """
     return types.void(address, arguments), _call_returning(types.void)
 
 
@@ -22,11 +25,15 @@ def evaluate(typing_context: Any, address: Any, arguments: Any) -> Any:
 
 def _call_returning(result: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        argument_types = [context.get_value_type(kind) for kind in signature.args[1]]
-        function_type = ir.FunctionType(context.get_value_type(result), argument_types)
-        function = builder.inttoptr(values[0], function_type.as_pointer())
-        arguments = [builder.extract_value(values[1], i) for i in range(len(argument_types))]
-        return builder.call(function, arguments)
+        convention, kinds = context.call_conv, list(signature.args[1])
+        pointer = convention.get_function_type(result, kinds).as_pointer()
+        function, arguments = builder.inttoptr(values[0], pointer), values[1]
+        status, value = convention.call_function(
+            builder, function, result, kinds, cgutils.unpack_tuple(builder, arguments)
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return value
 
     return generate
 

@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -18,3 +19,20 @@ settings.load_profile("seeded")
 def close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def ctrl_c():
+    """Python's own answer to SIGINT, which a job that is started in the background lacks."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def uncompiled():
+    """PyTensor's graphs run in Python, which is quicker for a few draws."""
+    import pytensor  # after OMP_NUM_THREADS is set
+
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        yield

@@ -1,11 +1,15 @@
 """Join a plan to the model being sampled, after checking that its sampler is still right there."""
 
+import zlib
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import LogOddsTransform, LogTransform
 from pymc.pytensorf import extract_obs_data
 from pytensor.graph.traversal import ancestors
@@ -14,7 +18,7 @@ from scipy.special import logit
 
 from hdpzoo.data.spec import qualify
 from hdpzoo.graph.recording import limit_recording
-from hdpzoo.graph.sampler import Hyperparameter, Inputs, Plan
+from hdpzoo.graph.sampler import Chain, Hyperparameter, Inputs, Plan
 from hdpzoo.kernels.hyperparameters import FIXED
 
 type Point = dict[str, np.ndarray]
@@ -39,6 +43,8 @@ class Binding:
             (name, model.rvs_to_values[variable].name, _forward(model, variable))
             for name, variable in own.items()
         ]
+        self.learned = {name: own[name] for name in plan.learned if name in own}
+        self._model, self._is_new = model, False
 
         self._given: dict[str, Any] = {}
         self._moving: dict[str, Callable[[Point], Any]] = {}
@@ -54,7 +60,7 @@ class Binding:
                     on_unused_input="ignore",
                     mode="FAST_COMPILE",
                 )
-        hyperparameters = {name: plan.learned[name] for name in plan.learned if name in own} | {
+        hyperparameters = {name: plan.learned[name] for name in self.learned} | {
             name: Hyperparameter(float(np.mean(value)), FIXED)
             for name, value in self._read(start).items()
         }
@@ -75,9 +81,17 @@ class Binding:
         """`name` with the model's prefix."""
         return qualify(self.plan.prefix, name)
 
+    def start(self, chain: Chain, is_continued: bool) -> None:
+        """Forget any earlier chain, and set up this one."""
+        self._is_new = not is_continued
+        self.sampler.start(chain)
+
     def advance(self, point: Point, sweeps: int) -> tuple[Point, dict[str, Any]]:
         """Run the sampler, and return its part of the next point, and its statistics."""
-        values, statistics = self.sampler.advance(sweeps, self._read(point))
+        given = self._read(point)
+        if self._is_new:
+            self._is_new, given = False, given | self._initial_values(point)
+        values, statistics = self.sampler.advance(sweeps, given)
         # Another memory layout than the initial point's would compile the trace's function again.
         updates = {
             key: np.asarray(forward(values[name]), order="C")
@@ -90,6 +104,25 @@ class Binding:
             self._given[name] = function(point)
             self.plan.domains[name].check(self.full(name), self._given[name])
         return self._given
+
+    def _initial_values(self, point: Point) -> dict[str, np.ndarray]:
+        """The learned hyperparameters that the first point does not have where PyMC puts them."""
+        model, found = self._model, {}
+        for name, variable in self.learned.items():
+            stored, transform = model.rvs_to_values[variable], model.rvs_to_transforms[variable]
+            value = pt.as_tensor(point[stored.name])
+            value = transform.backward(value, *variable.owner.inputs) if transform else value
+            value = value.eval(mode="FAST_COMPILE")
+            with suppress(NotImplementedError):
+                if np.allclose(value, support_point(variable).eval(mode="FAST_COMPILE"), 1e-9, 0):
+                    continue
+            prior = self.plan.learned[name].prior
+            with np.errstate(all="ignore"):
+                density = np.interp(np.log(value), *prior, left=-np.inf, right=-np.inf)
+            if not np.all(np.isfinite(density) & (value < self.plan.domains[name].upper)):
+                raise ValueError(f"The initial value of `{variable.name}` is outside its prior.")
+            found[name] = value
+        return found
 
     def _check(self, model: pm.Model, own: dict[str, TensorVariable]) -> TensorVariable:
         """Refuse a model whose posterior is not the one that the sampler draws from."""
@@ -109,7 +142,49 @@ class Binding:
                 continue
             for parent in ours.intersection(ancestors(term.owner.inputs, model.basic_RVs)):
                 raise _refusal(f"`{term.name}` also depends on `{parent.name}`")
+        self._check_interventions(model, observed, ours)
         return observed
+
+    def _check_interventions(
+        self, model: pm.Model, observed: TensorVariable, free: set[TensorVariable]
+    ) -> None:
+        """Refuse what `pm.do` and `pm.set_data` can change and the sampler does not read."""
+        plan, named = self.plan, model.named_vars
+        for name in map(self.full, plan.derived):
+            nodes = [v.owner for v in ancestors([named[name]]) if v.owner] if name in named else []
+            if not any(getattr(node.tag, "hdpzoo_computes", None) == name for node in nodes):
+                raise _refusal(f"`{name}` has been replaced")
+        read, derived = (
+            {named[name] for name in map(self.full, names) if name in named}
+            for names in ((*plan.domains, *plan.data), plan.derived)
+        )
+        # An intervention that is made from the variable itself leaves it, and takes a new name.
+        own, feeding = {observed, *free, *read, *derived}, set(ancestors([observed], read))
+        renamed = {f"do_{variable.name}" for variable in own}
+        for name, variable in named.items():
+            if variable not in own and (variable in feeding or name in renamed):
+                raise _refusal(f"`{name}` has taken the place of one of its variables")
+        changed = [
+            named[self.full(name)]
+            for name, built in plan.data.items()
+            if self.full(name) in named and checksum(named[self.full(name)]) != built
+        ]
+        if changed and {*feeding, model.rvs_to_values[observed]}.isdisjoint(changed):
+            raise ValueError(
+                f"Only `{changed[0].name}` has been changed, and the fit does not depend on it. "
+                "Call the factory again, or for a regression pass hz.new_data to pm.set_data."
+            )
+
+
+def mark_derived(variable: TensorVariable) -> None:
+    """Tag the node that computes a deterministic. Copies of the model keep it, unless it goes."""
+    (variable.owner.inputs[0].owner or variable.owner).tag.hdpzoo_computes = variable.name
+
+
+def checksum(data: TensorVariable) -> int:
+    """A number that changes with the present value of a data variable."""
+    values = extract_obs_data(data)
+    return zlib.crc32(np.ascontiguousarray(values), zlib.crc32(repr(values.shape).encode()))
 
 
 def _refusal(reason: str) -> ValueError:

@@ -1,9 +1,11 @@
 """The parts of a `pm.Model` that every factory builds in the same way."""
 
+import copyreg
+import pickle
 from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pymc as pm
@@ -16,6 +18,7 @@ from pytensor.tensor import TensorVariable
 
 import hdpzoo.graph.step  # noqa: F401  (importing it lets pm.sample find the step)
 from hdpzoo.data.spec import SPEC_NAME, encode_spec, qualify
+from hdpzoo.graph.binding import checksum, mark_derived
 from hdpzoo.graph.priors import median, tabulate
 from hdpzoo.graph.sampler import (
     POSITIVE,
@@ -26,11 +29,28 @@ from hdpzoo.graph.sampler import (
     Sampler,
     attach_plan,
 )
+from hdpzoo.graph.saved_priors import save_priors
+from hdpzoo.graph.stopping import SafeInterrupts
 from hdpzoo.kernels.hyperparameters import FIXED, Prior
 
 # Left out, a number, a distribution from `.dist`, or a variable of the enclosing model.
 type HyperparameterLike = float | TensorVariable | None
 type DefaultPrior = Callable[[], TensorVariable]
+
+
+class _NeedsCloudpickle(type(pm.Model)):  # type: ignore[misc]
+    """The type of a class that `pickle` refuses with a reason. cloudpickle saves it by value."""
+
+
+def _refuse_pickle(_: type) -> NoReturn:
+    raise pickle.PicklingError(
+        "A PyMC model holds functions that `pickle` cannot save. Use cloudpickle.dumps(model), or "
+        "save the result with idata.to_netcdf(...) and call the factory again."
+    )
+
+
+copyreg.pickle(_NeedsCloudpickle, _refuse_pickle)
+_Model = _NeedsCloudpickle("Model", (pm.Model,), {"__doc__": pm.Model.__doc__})
 
 
 class Builder:
@@ -42,7 +62,7 @@ class Builder:
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
             raise ValueError(f"`name` must be a string; got {name!r}.")
-        self.model = pm.Model(name=name)
+        self.model = _Model(name=name)
         if qualify(self.model.prefix, SPEC_NAME) in self.model.root.named_vars:
             raise ValueError(
                 f"The enclosing model already holds an hdpzoo model with name={name!r}. "
@@ -54,11 +74,14 @@ class Builder:
         self._domains: dict[str, Domain] = {}
 
     def __enter__(self) -> "Builder":
+        self._interrupts = SafeInterrupts()  # for the pilot run
+        self._interrupts.__enter__()
         self.model.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.model.__exit__(*exception)
+        self._interrupts.__exit__(*exception)
 
     def dim(self, name: str, labels: Sequence[Any] | np.ndarray | None = None) -> str:
         """The full name of a dim, which is added to the model if `labels` are given."""
@@ -146,24 +169,31 @@ class Builder:
         observed: TensorVariable,
         make_sampler: Callable[[Inputs], Sampler],
     ) -> pm.Model:
-        """Store `spec` for the result functions, and hand the free variables to `CRFGibbs`.
+        """Store `spec` and the priors, and hand the free variables to `CRFGibbs`.
 
         `spec` must hold `kind`, the model's folder, and `label_free`, the statistics and
         variables that `summary` reports. `make_sampler` must pickle.
         """
         model = self.model
-        self.constant(SPEC_NAME, encode_spec(spec))
-        free = {model.name_of(variable.name): variable for variable in model.free_RVs}
+        free, derived, data = (
+            {name: v for v in group if (name := model.name_of(v.name)) not in self._domains}
+            for group in (model.free_RVs, model.deterministics, model.data_vars)
+        )
+        self.constant(SPEC_NAME, encode_spec(spec | save_priors(model, self.learned, observed)))
         plan = Plan(
             prefix=model.prefix,
             observed=model.name_of(observed.name),
-            variables=tuple(name for name in free if name not in self._domains),
+            variables=tuple(free),
+            derived=tuple(derived),
+            data={name: checksum(variable) for name, variable in data.items()},
             learned=self.learned,
             domains=self._domains,
             make_sampler=make_sampler,
         )
         for name in (*plan.variables, *plan.learned):
-            attach_plan(free[name], plan)
+            attach_plan(model[model.name_for(name)], plan)
+        for variable in derived.values():
+            mark_derived(variable)
         return model
 
 

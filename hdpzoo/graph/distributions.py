@@ -7,8 +7,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomSymbolicDistRV
-from pymc.distributions.distribution import _support_point
-from pymc.logprob.abstract import _logprob
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.graph.builder import Builder
@@ -20,24 +18,25 @@ class Custom(CustomSymbolicDistRV):
     """The base of the Ops that `custom` makes.
 
     PyMC registers a `CustomDist`'s density with a class of its own, and a pickled model loses that.
-    A subclass of this one carries its functions with it.
+    A subclass of this one carries its functions with it, and registers them wherever it is loaded.
     """
 
     n_parameters: int
     logp: Graph
     start: Graph | None
 
+    def __init_subclass__(cls) -> None:
+        def logp(value: TensorVariable, _size: Any, *inputs: Any) -> TensorVariable:
+            return cls.logp(value, *inputs[: cls.n_parameters])
 
-@_logprob.register(Custom)
-def _custom_logp(op: Custom, values: Any, _size: Any, *inputs: Any, **_: Any) -> TensorVariable:
-    return op.logp(*values, *inputs[: op.n_parameters])
+        def support_point(_value: Any, _size: Any, *inputs: Any) -> TensorVariable:
+            if cls.start is None:
+                raise NotImplementedError
+            return cls.start(*inputs[: cls.n_parameters])
 
-
-@_support_point.register(Custom)
-def _custom_start(op: Custom, _value: Any, _size: Any, *inputs: Any) -> TensorVariable:
-    if op.start is None:
-        raise NotImplementedError
-    return op.start(*inputs[: op.n_parameters])
+        # Defining a distribution is PyMC's public way to register them.
+        methods = {"rv_type": cls, "logp": logp, "support_point": support_point}
+        type(pm.Distribution)(cls.__name__, (pm.Distribution,), methods)
 
 
 def custom(
@@ -67,7 +66,7 @@ def custom(
     )
     op = variable.owner.op
     functions = {"logp": staticmethod(logp), "start": start and staticmethod(start)}
-    described = {"n_parameters": len(inputs), "_print_name": op._print_name}
+    described = {"n_parameters": len(inputs), "_print_name": (label, rf"\operatorname{{{label}}}")}
     op.__class__ = type(label, (Custom,), functions | described)
     return pm.modelcontext(None).register_rv(variable, name, **options)
 

@@ -1,7 +1,9 @@
 """Where the chains of an earlier run stopped, if that run was of the same model."""
 
 import math
+import sys
 import zlib
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +14,16 @@ from pymc.pytensorf import extract_obs_data
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.spec import SPEC_NAME, decode_spec
+from hdpzoo.data.table import Schema
 from hdpzoo.graph.binding import Binding
+from hdpzoo.graph.saved_priors import prior_difference
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.summary import label_free
 from hdpzoo.stats.truncation import MAX_BINDING_SHARE
 
 # Entries of a spec that describe a run, and not the posterior that it is of.
-INCIDENTAL = {"format", "label_free", "prior_quantiles", "room", "suggested_truncation", "index"}
+INCIDENTAL = {"format", "label_free", "room", "suggested_truncation", "index"}
+COMPARED_APART = {"priors", "prior_quantiles", "other_priors", "truncation"}
 
 PLAIN_NAMES = {"product": "columns, levels or family", "groups": "group labels"}
 # Where the truncation binds, a draw lacks some small clusters. So many sweeps bring them back.
@@ -36,6 +41,10 @@ class Ending(NamedTuple):
     def generator(self, rng: Generator) -> Generator:
         """A generator that depends on both `rng` and the draws so far."""
         return np.random.default_rng([int(rng.integers(2**63)), self.fingerprint])
+
+
+class Endings(dict[str, list[Ending]]):
+    """The ends of a run's chains, by the prefix of each of its models."""
 
 
 def read_endings(binding: Binding, model: pm.Model, idata: xr.DataTree) -> list[Ending]:
@@ -83,31 +92,77 @@ def _check_same_model(binding: Binding, model: pm.Model, fit: Fit) -> None:
     if spec["kind"] != fit.kind:
         raise _refusal(f"it is of a {fit.kind} model, and this is a {spec['kind']} model")
     _check_same_data(model, fit.idata)
-    for name in binding.plan.learned:
+    for name in binding.learned:
         if not fit.has(name, "posterior"):
             raise _refusal(f"it has no draws of `{binding.full(name)}`, which this model learns")
         binding.plan.domains[name].check(binding.full(name), fit.draws(name).values[:, -1])
-    for key in sorted(spec.keys() & fit.spec.keys() - INCIDENTAL - {"truncation"}):
-        if not _agree(spec[key], fit.spec[key]):
-            raise _refusal(f"it differs from this model in its {PLAIN_NAMES.get(key, key)}")
+    for name in (name for name in binding.plan.domains if fit.has(name, "posterior")):
+        if remedy := prior_difference(name, spec, fit.spec):
+            raise _refusal(f"it was fitted under another prior of `{binding.full(name)}`", remedy)
+    # A result that records its priors records all. What only one side has is then a changed model,
+    # unless `decode_spec` fills it in.
+    is_strict = "priors" in fit.spec
+    for key in sorted(_keys(spec, fit.spec, is_strict) - INCIDENTAL - COMPARED_APART):
+        if not _agree(spec.get(key), fit.spec.get(key), is_strict):
+            remedy = _family_to_pass(spec, fit.spec, is_strict) if key == "product" else None
+            raise _refusal(f"it differs from this model in its {PLAIN_NAMES.get(key, key)}", remedy)
+    own, saved = spec["other_priors"], fit.spec.get("other_priors", {})
+    for name in sorted(_keys(own, saved, is_strict)):
+        if not _agree(own.get(name), saved.get(name), is_strict):
+            raise _refusal(
+                f"its prior of `{name}` was {saved.get(name)!s:.200}, and this model's is "
+                f"{own.get(name)!s:.200}"
+            )
     if spec.get("truncation") != fit.spec.get("truncation"):
         theirs, ours = fit.spec["truncation"], spec["truncation"]
         raise _refusal(f"it has truncation={theirs}, and this model {ours}")
 
 
-def _agree(ours: Any, theirs: Any) -> bool:
-    """Whether two pieces of JSON are equal, but for rounding and for keys that one lacks."""
+def _keys(ours: dict[str, Any], theirs: dict[str, Any], is_strict: bool) -> set[str]:
+    return ours.keys() | theirs.keys() if is_strict else ours.keys() & theirs.keys()
+
+
+def _agree(ours: Any, theirs: Any, is_strict: bool) -> bool:
+    """Whether two pieces of JSON are equal but for rounding, and if not strict, for absent keys."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        return all(_agree(ours[key], theirs[key]) for key in ours.keys() & theirs.keys())
+        return all(
+            key in ours and key in theirs and _agree(ours[key], theirs[key], is_strict)
+            for key in _keys(ours, theirs, is_strict)
+        )
     if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
+        return len(ours) == len(theirs) and all(map(_agree, ours, theirs, repeat(is_strict)))
     if isinstance(ours, float) and isinstance(theirs, float):
         return math.isclose(ours, theirs, abs_tol=1e-12) or math.isnan(ours) & math.isnan(theirs)
     return bool(ours == theirs)
 
 
-def _refusal(reason: str) -> ValueError:
-    return ValueError(
-        f"This run cannot be continued: {reason}. Build the model from the same data, with the "
-        "same options."
-    )
+def _family_to_pass(ours: dict[str, Any], theirs: dict[str, Any], is_strict: bool) -> str | None:
+    """The first of the saved families that this model lacks, as the option that gives it."""
+    own, saved = ours["product"], theirs["product"]
+    if not _agree(own["schema"], saved["schema"], is_strict):
+        return None
+    names = Schema.from_json(saved["schema"]).names
+    public = {name.lower(): f"hz.{name}" for name in sys.modules["hdpzoo"].__all__}
+    for block in saved["blocks"]:
+        if any(_agree(other, block, is_strict) for other in own["blocks"]):
+            continue
+        family, settings = block["family"], block["settings"]
+        for other in own["blocks"]:
+            if (other["family"], other["positions"]) == (family, block["positions"]):
+                settings = {
+                    name: settings.get(name)
+                    for name in sorted(_keys(settings, other["settings"], is_strict))
+                    if not _agree(settings.get(name), other["settings"].get(name), is_strict)
+                }
+        listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        call = f"{public.get(family, family)}({listed})"
+        if theirs["kind"] == "regression":
+            return f"It had the family {call:.2000}. Pass the same `response` and `precisions`."
+        columns = tuple(names[j] for j in block["positions"])
+        return f"Pass family={{{columns}: {call:.2000}}}, and keep any other settings."
+    return None
+
+
+def _refusal(reason: str, remedy: str | None = None) -> ValueError:
+    remedy = remedy or "Build the model from the same data, with the same options."
+    return ValueError(f"This run cannot be continued: {reason}. {remedy}")

@@ -35,12 +35,17 @@ def seating(
     `logp(value, *parameters)` builds its log probability, and `start(*parameters)` a value at
     which the model's is finite. `draw` gives a draw from the prior, or raises an error.
     """
+    check = CheckAndRaise(ValueError, "The trace holds only the seating's sum.")
+
+    def whole_logp(value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        return logp(check(value, pt.eq(value.size, start(*inputs).size)), *inputs)
+
     variable = custom(
         name,
         *parameters,
         label="Seating",
-        draw=partial(_numpy_draw, draw, dtype, 1),
-        logp=logp,
+        draw=lambda *inputs: _numpy_draw(draw, dtype, [start(*inputs).size], *inputs),
+        logp=whole_logp,
         start=lambda *inputs: pt.cast(start(*inputs), dtype),
         support_ndim=1,
     )
@@ -56,7 +61,7 @@ def given_seating(
     draw: Draw,
     size: int,
     instead: str,
-    observed: np.ndarray | TensorVariable,
+    observed: np.ndarray,
     **options: Any,
 ) -> TensorVariable:
     """Add the data, an array of integers with one joint `logp(value, seats, *parameters)`.
@@ -72,7 +77,7 @@ def given_seating(
         seats,
         *parameters,
         label="GivenSeating",
-        draw=partial(_numpy_draw, whole, str(observed.dtype), observed.ndim),
+        draw=partial(_numpy_draw, whole, str(observed.dtype), list(observed.shape)),
         logp=lambda value, seats, *rest: logp(value, check(seats, pt.eq(seats.size, size)), *rest),
         support_ndim=observed.ndim,
         observed=observed,
@@ -124,12 +129,19 @@ def _call_from_numba(op: NumpyCall, node: Apply, **options: Any) -> Any:
         return generate_fallback_impl(op, node, **options)
 
 
-def _numpy_draw(draw: Draw, dtype: str, ndim: int, *parameters: TensorVariable) -> TensorVariable:
-    seed = pm.Uniform.dist(0.0, 2.0**53)
-    return numpy_call(partial(_seeded, draw), seed, *parameters, dtype=dtype, ndim=ndim)
+class _Draw(NumpyCall):
+    """Its first input is its shape, so that PyMC can learn that without a draw."""
+
+    def infer_shape(self, node: Apply, _shapes: Any) -> list[list[TensorVariable]]:
+        return [[node.inputs[0][axis] for axis in range(self.ndim)]]
 
 
-def _seeded(draw: Draw, seed: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+def _numpy_draw(draw: Draw, dtype: str, shape: list[Any], *inputs: Any) -> TensorVariable:
+    seed, lengths = pm.Uniform.dist(0.0, 2.0**53), pt.stack(shape).astype("int64")
+    return _Draw(partial(_seeded, draw), dtype, len(shape))(lengths, seed, *inputs)
+
+
+def _seeded(draw: Draw, _shape: Any, seed: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
     return draw(np.random.default_rng(int(seed)), *parameters)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, Literal
 
@@ -38,20 +38,30 @@ def limit_recording(model: pm.Model) -> None:
         model.__class__ = _limited(model.__class__)
 
 
-def recorded_bytes(model: pm.Model, point: Mapping[str, np.ndarray]) -> dict[str, int]:
-    """Roughly what a trace holds of each variable per draw. `point` gives the free ones' sizes."""
+def recorded_bytes(
+    model: pm.Model, point: Mapping[str, np.ndarray], names: Collection[str] | None
+) -> int:
+    """Roughly what a trace holds per draw. `point` gives the free variables' sizes.
+
+    If `pm.sample` is given the `names` to record, it records each of them whole.
+    """
+    names = () if names is None else tuple(names)
     sizes = {
         rv.name: point[model.rvs_to_values[rv].name].nbytes
-        * (1 + bool(model.rvs_to_transforms[rv]))
+        * (1 + bool(model.rvs_to_transforms[rv] and not names))
         for rv in model.free_RVs
-        if not _record_of(rv)
+        if names or not _record_of(rv)
     }
     for name in (variable.name for variable in model.deterministics):
-        lengths = (
-            len(model.coords.get(dim) or [0]) for dim in model.named_vars_to_dims.get(name, ())
-        )
-        sizes[name] = math.prod(lengths) * (4 if name in _rounded(model) else 8)
-    return sizes
+        dims = [dim for dim in model.named_vars_to_dims.get(name, ()) if dim]
+        size = math.prod(int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+        sizes[name] = size * (4 if name in _rounded(model) and not names else 8)
+    return sum(sizes.get(name, 0) for name in names or sizes)
+
+
+def is_summed(variable: TensorVariable) -> bool:
+    """Whether a trace holds only the sum of this free variable, unless it is asked for by name."""
+    return _record_of(variable) == "sum"
 
 
 def _rounded(model: pm.Model) -> set[str | None]:

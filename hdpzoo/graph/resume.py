@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pymc.stats.convergence import log_warnings, run_convergence_checks
 from pymc.util import get_random_generator
 
-from hdpzoo.data.arguments import Seed
+from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.graph.executors import sample_on
+from hdpzoo.graph.options import check_joinable, report_convergence
+from hdpzoo.graph.recording import is_summed
 from hdpzoo.graph.sampler import plan_of
 from hdpzoo.graph.step import CRFGibbs
 from hdpzoo.stats.joining import join_runs
@@ -58,7 +59,9 @@ def resume(
         raise TypeError(f"`model` must be a pm.Model; got {model!r:.40}. Give `draws=` by name.")
     for name in {"chains", "initvals"} & options.keys():
         raise ValueError(f"`{name}` does not apply: each chain goes on from where it stopped.")
-    if any(isinstance(step, CRFGibbs) for step in np.ravel(options.get("step", []))):
+    check_joinable("resume", options)
+    steps = np.ravel(options.get("step") or [])
+    if any(isinstance(step, CRFGibbs) for step in steps):
         raise ValueError("`resume` builds CRFGibbs itself. Give its options as crf_gibbs={...}.")
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise TypeError("`idata` must be the DataTree that pm.sample() returned.")
@@ -69,22 +72,48 @@ def resume(
         )
     if not posterior.sizes["draw"]:
         raise ValueError("The `posterior` group holds no draws.")
-    others = [rv.name for rv in model.free_RVs if not plan_of(rv) and rv.name in posterior]
+    _check_recording(posterior, model, options)
+    taken = {model.values_to_rvs.get(value) for step in steps for value in step.vars}
+    others = [
+        rv.name
+        for rv in model.free_RVs
+        if (rv in taken or not plan_of(rv)) and rv.name in posterior
+    ]
     initvals = [
         {name: posterior[name].isel(chain=chain, draw=-1).values for name in others}
         for chain in range(posterior.sizes["chain"])
     ]
     options |= {
-        "draws": draws,
+        "draws": whole_number("draws", draws),
         "chains": len(initvals),
         "initvals": initvals,
         "crf_gibbs": options.get("crf_gibbs", {}) | {"start_from": idata},
-        # A new generator numbers its children from zero, which tells each chain whose it is.
         "random_seed": int(get_random_generator(random_seed, copy=False).integers(2**63)),
         "compute_convergence_checks": False,
     }
     more = sample_on(executor, model, **options) if executor else pm.sample(model=model, **options)
     whole = join_runs(idata, more)
     if compute_convergence_checks and not options.get("quiet"):
-        log_warnings(run_convergence_checks(whole, model))
+        report_convergence(whole, model)
     return whole
+
+
+def _check_recording(posterior: xr.Dataset, model: pm.Model, options: dict[str, Any]) -> None:
+    """Refuse to record what could not be joined to the earlier draws."""
+    for key in ("log_likelihood", "log_prior"):
+        if (options.get("idata_kwargs") or {}).get(key):
+            raise ValueError(
+                f"`resume` leaves out `{key}`. Call pm.compute_{key} on the run that it returns."
+            )
+    held = [variable.name for variable in model.unobserved_RVs if variable.name in posterior]
+    names = options.get("var_names")
+    large = [rv.name for rv in model.free_RVs if is_summed(rv) and rv.name in held]
+    has_sums = any(posterior[name][0, 0].size == 1 for name in large)
+    # By name a large variable is recorded whole, and otherwise as its sum.
+    if names is not None and (has_sums or not set(held) <= set(names)):
+        remedy = "leave out `var_names`" if has_sums else f"pass var_names={held}"
+    elif names is None and large and not has_sums:
+        remedy = f"pass var_names={held}"
+    else:
+        return
+    raise ValueError(f"The new draws must hold what the earlier ones do: {remedy}.")

@@ -90,9 +90,9 @@ class Sampler(ABC):
     ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         """Run `sweeps` sweeps, and return the free variables and the statistics.
 
-        `given` holds the present values of the hyperparameters that this sampler does not learn.
-        The free variables are returned untransformed; entries that the step does not own are
-        ignored.
+        `given` holds the present values of the hyperparameters that this sampler does not learn,
+        and at the first draw those from which the user starts the others. The free variables are
+        returned untransformed; entries that the step does not own are ignored.
         """
 
 
@@ -121,6 +121,8 @@ class Plan:
     prefix: str
     observed: str
     variables: tuple[str, ...]  # the free variables that only our sampler can draw
+    derived: tuple[str, ...]  # the deterministics, but for hyperparameters
+    data: Mapping[str, int]  # a checksum of each data variable as it was built, but for those too
     learned: Mapping[str, Hyperparameter]
     domains: Mapping[str, "Domain"]  # of every hyperparameter, learned or not
     make_sampler: Callable[[Inputs], Sampler]

@@ -1,9 +1,10 @@
 """The step method that `pm.sample` picks for our models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -11,18 +12,22 @@ from numpy.random import Generator
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.sharedvar import TensorSharedVariable
 from rich.markup import escape
 from rich.progress import TextColumn
 from rich.table import Column
 
 from hdpzoo.data.arguments import whole_number
-from hdpzoo.graph.binding import Binding, Point
-from hdpzoo.graph.endings import Ending, read_endings
+from hdpzoo.graph.binding import Binding, Point, checksum
+from hdpzoo.graph.endings import Ending, Endings, read_endings
+from hdpzoo.graph.options import check_options, check_starts, rehearse
 from hdpzoo.graph.pacing import Pace
 from hdpzoo.graph.recording import recorded_bytes
-from hdpzoo.graph.run import Run, current_run
+from hdpzoo.graph.run import FRESH_PROCESS, IDENTITY, Run, current_call
 from hdpzoo.graph.sampler import Chain, Footprint, Sampler, plan_of
+from hdpzoo.graph.stopping import SafeInterrupts
 from hdpzoo.kernels.team import Team, kept_threads
 from hdpzoo.stats.joining import CONTINUES, JOINED
 
@@ -64,6 +69,13 @@ class CRFGibbs(BlockedStep):
     name = "crf_gibbs"
     _state_class = StepMethodState
 
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        # PyMC's would keep the arguments, and send `start_from` whole to each chain's process.
+        return object.__new__(cls)
+
+    def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, Any]]:
+        return (), {}
+
     def __init__(
         self,
         vars: Sequence[TensorVariable] | None = None,
@@ -71,7 +83,7 @@ class CRFGibbs(BlockedStep):
         sweeps: int | None = None,
         initial_clusters: int | None = None,
         threads: int = 1,
-        start_from: xr.DataTree | None = None,
+        start_from: xr.DataTree | Endings | None = None,
         model: pm.Model | None = None,
         initial_point: Point | None = None,
         compile_kwargs: dict[str, Any] | None = None,
@@ -97,15 +109,19 @@ class CRFGibbs(BlockedStep):
             raise ValueError("CRFGibbs samples only variables that an hdpzoo factory made.")
         self._vars = [model.rvs_to_values[variable] for variable in claimed]
         self.rng = get_random_generator(rng)
+        self._model, self._claimed = model, claimed
+        self._plans = list({plan.prefix: plan for plan in plans}.values())
         start = initial_point or model.initial_point()
-        distinct = {plan.prefix: plan for plan in plans}.values()
-        self._bindings = [Binding(plan, model, claimed, start) for plan in distinct]
-        self._endings = [
-            [] if start_from is None else read_endings(binding, model, start_from)
-            for binding in self._bindings
-        ]
-        self._recorded, self._run = recorded_bytes(model, start), Run()
-        self._earlier = 0 if start_from is None else sum(start_from[name].nbytes for name in JOINED)
+        self._bind(start)
+        self.endings, self._earlier = Endings(), 0
+        if isinstance(start_from, Endings):
+            self.endings = start_from
+        elif start_from is not None:
+            for binding in self._bindings:
+                self.endings[binding.plan.prefix] = read_endings(binding, model, start_from)
+            self._earlier = sum(start_from[name].nbytes for name in JOINED)
+        self._call: object = None
+        self._run, self._draws_left = Run(), 0
         self._paces: list[Pace] = []
         self.tune = True
 
@@ -121,28 +137,57 @@ class CRFGibbs(BlockedStep):
         }
         tune = max(sampler.tune for sampler in self.samplers)
         self.default_tune_steps = tune if start_from is None else 0
-        self._size_up_run()
+        self._prepare(start)
 
     @property
     def vars(self) -> list[TensorVariable]:
         """The value variables that this step draws."""
         # `pm.sample` reads this from a step that was built for it, before it allocates the trace.
-        self._size_up_run()
+        self._prepare()
         return self._vars
 
-    def _size_up_run(self) -> None:
-        """Take note of the run that `pm.sample` is about to make, and refuse one too large."""
-        run = current_run(self.default_tune_steps)
-        if run and run != self._run:
-            self.check_memory(run)
-            self._run = run
+    def _bind(self, start: Point) -> None:
+        self._bindings = [Binding(plan, self._model, self._claimed, start) for plan in self._plans]
+        self._bound_to = _contents(self._model)
 
-    def check_memory(self, run: Run) -> None:
-        """Refuse a run of this step that cannot fit in the free memory."""
+    def _prepare(self, start: Point | None = None) -> None:
+        """Catch up with the model, and once for each call of `pm.sample`, check its arguments."""
+        call = current_call()
+        if call and call[IDENTITY] is self._call:
+            return
+        self._draws_left = 0
+        if call:
+            self._run = self.check_run(call, start)
+            self._call = call[IDENTITY]
+        else:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        if _contents(self._model) != self._bound_to:
+            if self.endings:
+                raise ValueError(
+                    "The model or its data have changed since this step was built, so it cannot "
+                    "continue the run in `start_from`."
+                )
+            self._bind(self._model.initial_point())
+
+    def check_run(self, arguments: Mapping[str, Any], start: Point | None = None) -> Run:
+        """The run that these arguments of `pm.sample` ask for, unless it would be lost."""
+        self._catch_up()
+        model, run = self._model, Run.of(arguments, self.default_tune_steps)
+        start = start or model.initial_point()
+        check_options(model, self._bindings, arguments)
+        check_starts(model, self._bindings, arguments.get("initvals"), bool(self.endings))
+        per_draw = recorded_bytes(model, start, arguments.get("var_names"))
+        per_draw += rehearse(model, start, arguments)
         footprints = [sampler.footprint(run.draws, self._threads) for sampler in self.samplers]
+        chain, statistics = map(sum, zip(*footprints, strict=True))
+        if run.cores > 1 and not run.is_forked:
+            # Each process is sent the step, and holds it both pickled and loaded.
+            chain += FRESH_PROCESS + 2 * len(cloudpickle.dumps(self))
         advice = " ".join(dict.fromkeys(sampler.advice for sampler in self.samplers))
-        total = Footprint(*map(sum, zip(*footprints, strict=True)))
-        run.check_memory(total, self._recorded, self._earlier, advice)
+        run.check_memory(Footprint(chain, statistics), per_draw, self._earlier, advice)
+        return run
 
     @property
     def samplers(self) -> list[Sampler]:
@@ -157,21 +202,27 @@ class CRFGibbs(BlockedStep):
     def setup_chain(self, rng: Generator, tune: int, draws: int) -> None:
         """Start a new chain."""
         super().setup_chain(rng, tune, draws)
-        # PyMC does not pass the chain's number, but spawns the chains' generators in order.
+        self._prepare()
+        if self._draws_left:
+            # With one core, PyMC answers Ctrl-C by going on to the next chain.
+            raise KeyboardInterrupt
+        self._draws_left = tune + draws
         keys = getattr(self.rng.bit_generator.seed_seq, "spawn_key", None) or (0,)
         self._workers = min(self._threads, self._run.cores_per_chain) if self._threads > 1 else 1
         self.tune = tune > 0
         self._paces = []
-        n_ended = len(self._endings[0])
-        self._origin = {CONTINUES: keys[0] % n_ended} if n_ended else {}
-        for binding, endings in zip(self._bindings, self._endings, strict=True):
+        position = self._run.position(keys, len(self._vars) == len(self._model.value_vars))
+        n_ended = max(map(len, self.endings.values()), default=0)
+        self._origin = {CONTINUES: position % n_ended} if n_ended else {}
+        for binding in self._bindings:
+            endings = self.endings.get(binding.plan.prefix)
             ending = endings[self._origin[CONTINUES]] if endings else None
             # The seed of the first run must not serve the same random numbers again.
             own = ending.generator(self.rng) if ending else self.rng
             team = Team(own, self._threads, self._workers)
             chain = Chain(own, sum(keys), tune, draws, self._initial_clusters, team)
-            with self._with_threads():
-                binding.sampler.start(chain._replace(previous=ending.state) if ending else chain)
+            with SafeInterrupts(), self._with_threads():
+                binding.start(chain._replace(previous=ending and ending.state), bool(ending))
             self._paces.append(_pace(binding, self._sweeps, ending))
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
@@ -180,7 +231,7 @@ class CRFGibbs(BlockedStep):
             self.setup_chain(self.rng, 0, 1)
         recorded = dict(self._origin)
         for binding, pace in zip(self._bindings, self._paces, strict=True):
-            with self._with_threads():
+            with SafeInterrupts(), self._with_threads():
                 updates, statistics = binding.advance(point, pace.next_sweeps())
             point = point | updates
             for name, value in (statistics | {"sweeps": pace.sweeps}).items():
@@ -188,6 +239,7 @@ class CRFGibbs(BlockedStep):
             if self.tune:
                 scalars = [float(value) for value in updates.values() if value.ndim == 0]
                 pace.observe([*scalars, *(statistics[name] for name in binding.sampler.watched)])
+        self._draws_left -= 1
         return point, [recorded]
 
     def _with_threads(self) -> AbstractContextManager[object]:
@@ -207,6 +259,13 @@ class CRFGibbs(BlockedStep):
     def _make_progressbar_update_functions(self) -> tuple[Callable[..., dict[str, Any]]]:
         shown = [binding.full(binding.sampler.progress[0]) for binding in self._bindings]
         return (lambda stats: {f"hdpzoo_{i}": stats[name] for i, name in enumerate(shown)},)
+
+
+def _contents(model: pm.Model) -> list[Any]:
+    """What a user can change in a model after a step is built: its variables, and their data."""
+    graph = ancestors([*model.named_vars.values(), *model.rvs_to_values.values()])
+    data = (checksum(leaf) for leaf in graph if isinstance(leaf, TensorSharedVariable))
+    return [*model.named_vars, *data]
 
 
 def _pace(binding: Binding, fixed: int | None, ending: Ending | None) -> Pace:

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.core.ccallback import CFunc
 
 from hdpzoo.kernels.cache import cache_on_disk
 
@@ -28,15 +27,16 @@ def _cached[F: Callable[..., Any]](function: F, **options: Any) -> F:
     return cast(F, dispatcher)
 
 
-def by_address(function: Callable[..., Any], signature: Any, allocates: bool) -> tuple[int, CFunc]:
-    """Compile now. Gives an address for `kernels.pointers`, and what to keep while it is in use."""
-    options = {**OPTIONS, "_nrt": allocates}
-    callback = CFunc(function, (signature.args, signature.return_type), {}, options)
-    cache_on_disk(callback, function.__code__.co_filename)
-    callback.compile()
-    # Not the address of its C wrapper, which prints an exception and carries on.
-    inner = callback.native_name.removeprefix("cfunc.")
-    return callback._library.get_pointer_to_function(inner), callback
+def by_address(function: Callable[..., Any], signature: Any, allocates: bool) -> tuple[int, Any]:
+    """Compile now. Gives an address for `kernels.pointers`, and what to keep while it is in use.
+
+    It is not that of a C callback, which would print an exception and carry on.
+    """
+    plain = getattr(function, "py_func", function)
+    owner: Any = _cached(plain, _nrt=allocates, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    owner.compile(signature)
+    result = owner.overloads[signature.args]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), owner
 
 
 def compiled[F: Callable[..., Any]](function: F) -> F:

@@ -33,8 +33,23 @@ def join_runs(first: xr.DataTree, second: xr.DataTree) -> xr.DataTree:
         old, new = first[name].to_dataset(), second[name].to_dataset()
         old = old.isel(chain=kept.values) if len(kept) < len(labels) else old
         later = old["draw"].values.max() + 1 + np.arange(n_new)
+        if name == "posterior":
+            new = _labelled_like(old, new)
         groups[name] = _join(old, new.assign_coords(chain=old["chain"].values, draw=later))
     return xr.DataTree.from_dict(groups)
+
+
+def _labelled_like(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
+    """The new draws under the old dims and labels, which `idata_kwargs` may have changed."""
+    for name in old.data_vars.keys() & new.data_vars.keys():
+        if set(old[name].dims) != set(new[name].dims):
+            new[name] = old[name].dims, new[name].values
+    other = [
+        dim
+        for dim in (old.indexes.keys() & new.indexes.keys()) - {"chain", "draw"}
+        if old.sizes[dim] == new.sizes[dim] and set(old.indexes[dim]) != set(new.indexes[dim])
+    ]
+    return new.assign_coords({dim: old[dim] for dim in other})
 
 
 def _join(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -28,13 +29,17 @@ def test_a_process_pool_gives_the_draws_of_pm_sample():
             assert_same_run(hz.sample_on(executor, model, **OPTIONS), sample(model, **OPTIONS))
 
 
-def test_a_dask_worker_that_dies_costs_no_chain(tmp_path):
+def test_a_dask_worker_that_dies_costs_no_chain_and_ctrl_c_no_draw(tmp_path, monkeypatch, ctrl_c):
     marker = tmp_path / "died"
 
     def die_once(trace, draw):
         if draw.draw_idx == 20 and not marker.exists():
             marker.touch()
             os._exit(1)
+
+    def interrupt(trace, draw, parent=os.getpid()):  # noqa: B008
+        if draw.draw_idx == 20:
+            os.kill(parent, signal.SIGINT)
 
     model = build("hdp_topics")
     cluster = {
@@ -45,7 +50,12 @@ def test_a_dask_worker_that_dies_costs_no_chain(tmp_path):
     }
     with Client(**cluster, local_directory=tmp_path) as client:
         idata = hz.sample_on(client.get_executor(), model, callback=die_once, **OPTIONS)
+        # As on another machine, no file can tell the worker to stop.
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "elsewhere"))
+        long = OPTIONS | {"chains": 1, "draws": 10**6, "callback": interrupt}
+        stopped = hz.sample_on(client.get_executor(), model, **long)
     assert marker.exists()
+    assert 10 < stopped.posterior.sizes["draw"] < 10**6
     assert_same_run(idata, sample(model, **OPTIONS))
 
 

@@ -48,14 +48,14 @@ def test_each_chain_goes_on_from_its_own_end():
 @pytest.mark.parametrize("draws", [60, 9])
 def test_an_interruption_that_leaves_a_chain_behind(model, draws):
     def interrupt(trace, draw):
-        if draw.chain == 0 and draw.draw_idx == 1:
+        if draw.chain == 2 and draw.draw_idx == 1:
             raise KeyboardInterrupt
 
     idata = sample(model, draws=20, chains=3)
     idata.sample_stats["sweeps"][:] = [[1], [2], [3]]
-    with pytest.warns(UserWarning, match=r"left chains \[0\] behind"):
+    with pytest.warns(UserWarning, match=r"left chains \[2\] behind"):
         whole = hz.resume(idata, model, draws=draws, callback=interrupt, **QUIET)
-    expected = np.repeat([[2], [3]], 80, axis=1) if draws == 60 else idata.sample_stats["sweeps"]
+    expected = np.repeat([[1], [2]], 80, axis=1) if draws == 60 else idata.sample_stats["sweeps"]
     np.testing.assert_array_equal(whole.sample_stats["sweeps"], expected)
     assert set(whole.sample_stats) == set(idata.sample_stats)
 
@@ -66,6 +66,65 @@ def test_clusters_that_the_last_draw_lacked_come_back_before_the_next():
     idata = sample(model, draws=3, tune=50, chains=30, crf_gibbs={"sweeps": 1})
     counts = hz.resume(idata, model, draws=1, **QUIET).sample_stats["n_clusters"].values
     assert stats.ttest_rel(counts[:, 2], counts[:, 3]).pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("has_other_step", [False, True])
+def test_under_a_spawned_generator_each_chain_goes_on_from_its_own_end(has_other_step, uncompiled):
+    with pm.Model() as parent:
+        hz.dp_mixture(TABLE)
+        others = [pm.Slice([pm.Normal("other")])] if has_other_step else []
+    idata = sample(parent, draws=2, tune=0, chains=3, step=others or None)
+    idata.sample_stats["sweeps"][:] = [[1], [2], [3]]
+    rng = np.random.default_rng(0).spawn(2)[1]
+    rng.spawn(4)
+    steps = [*others, hz.CRFGibbs(model=parent, start_from=idata)]
+    options = {"draws": 1, "tune": 0, "chains": 3, "step": steps, "random_seed": rng, "quiet": True}
+    with ThreadPoolExecutor(1) as executor:
+        for more in (sample(parent, **options), hz.sample_on(executor, parent, **options)):
+            assert more.sample_stats["sweeps"].values.tolist() == [[1], [2], [3]]
+
+
+def test_a_hyperparameter_that_was_fixed_by_an_intervention(model, uncompiled):
+    fixed = pm.do(model, {"concentration": 2.0})
+    assert hz.resume(sample(fixed, draws=2), fixed, draws=1, **QUIET).posterior.sizes["draw"] == 3
+
+
+def test_a_hyperparameter_that_another_step_draws_goes_on_from_its_last_draw(model, uncompiled):
+    step = pm.Metropolis([model["concentration"]], scaling=1e-4, model=model)
+    idata = sample(model, draws=2, tune=0, step=step, initvals={"concentration": 3.0})
+    last = hz.resume(idata, model, draws=1, tune=0, step=step, **QUIET).posterior["concentration"]
+    np.testing.assert_allclose(last, 3, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "labels", [{"coords": {"column": ["u", "v"]}}, {"dims": {"weights": ["atom"]}}], ids=str
+)
+def test_the_new_draws_take_the_labels_of_the_old(model, idata, labels):
+    whole = hz.resume(sample(model, draws=20, idata_kwargs=labels), model, draws=2, **QUIET)
+    for name, expected in hz.resume(idata, model, draws=2, **QUIET).posterior.items():
+        np.testing.assert_allclose(whole.posterior[name], expected)
+
+
+@pytest.mark.filterwarnings("ignore:`var_names` leaves out")
+def test_what_could_not_be_joined_is_refused_first(model, idata, uncompiled):
+    def never(trace, draw):
+        raise AssertionError("Sampling has begun.")
+
+    for options, message in [
+        ({"return_inferencedata": False}, "joins DataTrees"),
+        ({"idata_kwargs": {"log_likelihood": True}}, "pm.compute_log_likelihood on the run"),
+        ({"var_names": ["concentration"]}, r"pass var_names=\[.*'weights'"),
+        ({"draws": 0}, "`draws`"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            hz.resume(idata, model, callback=never, **QUIET, **options)
+    ngram, names = hz.hdp_ngram(TEXTS), ["concentration", "discount", "seating"]
+    summed, whole = (sample(ngram, draws=2, tune=0, var_names=given) for given in (None, names))
+    with pytest.raises(ValueError, match="leave out `var_names`"):
+        hz.resume(summed, ngram, var_names=names, callback=never, **QUIET)
+    with pytest.raises(ValueError, match="pass var_names="):
+        hz.resume(whole, ngram, callback=never, **QUIET)
+    assert hz.resume(whole, ngram, draws=1, var_names=names, **QUIET).posterior.sizes["draw"] == 3
 
 
 def test_an_enclosing_models_data_are_compared():

@@ -2,12 +2,14 @@
 
 from concurrent.futures import Executor
 
+import cloudpickle
 import pytest
 
 import hdpzoo as hz
 from hdpzoo.data import memory
 from hdpzoo.graph import run
 from tests.fits import assert_same_run, blobs, sample
+from tests.models.zoo import TEXTS
 
 SHORT = {"draws": 5, "tune": 0}
 
@@ -44,6 +46,52 @@ def test_the_refusal_counts_the_chains_and_says_what_to_change(large, monkeypatc
     assert sample(large, **SHORT).posterior.sizes["draw"] == 5
 
 
+def needs(monkeypatch, function, *arguments, **options):
+    """The bytes that a run asks for."""
+
+    def stop(n_bytes, *_):
+        raise MemoryError(n_bytes)
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError) as asked:
+        patch.setattr(run, "check_memory", stop)
+        function(*arguments, **options)
+    return asked.value.args[0]
+
+
+def test_chains_that_wait_for_a_core_count(large, monkeypatch):
+    serial, two, all_cores = (
+        needs(monkeypatch, sample, large, **SHORT, chains=8, cores=cores, mp_ctx="fork")
+        for cores in (1, 2, 8)
+    )
+    assert two == all_cores > 5 * serial
+
+
+@pytest.mark.filterwarnings("ignore:`var_names` leaves out", "ignore:Passing `log_likelihood`")
+def test_a_whole_seating_and_a_log_likelihood_count(large, monkeypatch, uncompiled):
+    topics = hz.hdp_topics(TEXTS * 20)
+    for model, options, group, name in [
+        (topics, {"var_names": ["seating"]}, "posterior", "seating"),
+        (large, {"idata_kwargs": {"log_likelihood": True}}, "log_likelihood", "y"),
+    ]:
+        per_draw = sample(model, **SHORT, **options)[group][name][0, 0].nbytes
+        assert needs(monkeypatch, sample, model, draws=10_000, **options) > 20_000 * per_draw
+
+
+def test_a_process_that_is_not_forked_counts_and_is_not_sent_the_earlier_run(
+    monkeypatch, uncompiled
+):
+    model = hz.dp_mixture(blobs([[0, 0], [8, 3]], 20)[0], truncation=3000)
+    idata = sample(model, draws=40, tune=0)
+    forked, spawned = (
+        needs(monkeypatch, hz.resume, idata, model, cores=2, mp_ctx=context)
+        for context in ("fork", "spawn")
+    )
+    sent = len(cloudpickle.dumps(hz.CRFGibbs(model=model, start_from=idata)))
+    assert spawned - forked > 2 * (run.FRESH_PROCESS + sent)
+    assert sent < idata["posterior"].nbytes / 4
+
+
+@pytest.mark.filterwarnings("ignore:`var_names` leaves out")
 def test_the_refusal_counts_what_is_recorded_gathered_and_joined(monkeypatch):
     model = hz.dp_mixture(blobs([[0, 0], [8, 3]], 20)[0], truncation=3000)
     monkeypatch.setattr(memory, "_SMALL", 0)
@@ -62,10 +110,32 @@ def test_the_refusal_counts_what_is_recorded_gathered_and_joined(monkeypatch):
 
 
 @pytest.mark.skipif(not memory.psutil.LINUX, reason="only Linux has these limits")
-def test_a_containers_limit_counts(monkeypatch, tmp_path):
-    limit = tmp_path / "memory.max"
-    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", limit)
-    limit.write_text("max\n")
+@pytest.mark.parametrize(
+    ("line", "root", "files", "none", "total"),
+    [
+        ("0::/slurm/job/step", "", ("memory.max", "memory.current"), "max", ""),
+        (
+            "4:memory:/slurm/job/step",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes"),
+            2**63 - 4096,
+            "total_",
+        ),
+    ],
+)
+@pytest.mark.parametrize("limited", ["", "slurm/job", "slurm/job/step"])
+def test_a_limit_on_any_enclosing_group_counts(
+    monkeypatch, tmp_path, line, root, files, none, total, limited
+):
+    (tmp_path / "cgroup").write_text(f"3:cpu,cpuacct:/other\n{line}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    for group in ("slurm/job/step", "slurm/job", ""):
+        folder = tmp_path / root / group
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / files[0]).write_text(f"{none}\n")
+        (folder / files[1]).write_text("700\n")
+        (folder / "memory.stat").write_text(f"{total}inactive_file 150\n{total}active_file 50\n")
     assert memory.free_memory() > 10**8
-    limit.write_text("1000\n")
-    assert memory.free_memory() == 0
+    (tmp_path / root / limited / files[0]).write_text("1000\n")
+    assert memory.free_memory() == 500

@@ -31,7 +31,7 @@ def fitted(model):
 
 
 @every_model
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", ["fork", "forkserver"])
 def test_a_seed_fixes_the_draws_on_any_number_of_cores(model, context):
     serial, parallel = fitted(model), sample(build(model), **SHORT, cores=2, mp_ctx=context)
     assert_same_run(parallel, serial)
@@ -82,13 +82,13 @@ def test_part_of_a_run(model, part):
 
 
 @every_model
-def test_an_interrupted_run_keeps_its_draws(model):
+def test_an_interrupted_run_keeps_its_draws(model, ctrl_c):
     def interrupt(trace, draw):
-        if draw.draw_idx == 150:
+        if (draw.chain, draw.draw_idx) == (0, 150):
             _thread.interrupt_main()
 
-    idata = sample(build(model), draws=300, tune=20, chains=1, callback=interrupt)
-    assert idata.posterior.sizes["draw"] == 131
+    idata = sample(build(model), draws=300, tune=20, chains=3, callback=interrupt)
+    assert idata.sample_stats["sweeps"].shape == (1, 131)
     assert np.isfinite(numbers(model, idata)).all()
 
 

@@ -17,6 +17,7 @@ from hdpzoo.graph.sampler import (
     Sampler,
     stick_statistics,
 )
+from hdpzoo.graph.stopping import batches
 from hdpzoo.kernels import components
 from hdpzoo.kernels.draws import log_add
 from hdpzoo.kernels.group_weights import draw_scores
@@ -131,7 +132,8 @@ class HmmSampler(Sampler):
         chain = self._chain
         for name, value in given.items():
             chain.state[name] = value
-        chain.run(chain.moves(self._expected), sweeps)
+        for count in batches(sweeps, self.max_sweeps):
+            chain.run(chain.moves(self._expected), count)
         if self._tune:
             self._tune -= 1
             self._expected += (chain.n_states - self._expected) / MEMORY

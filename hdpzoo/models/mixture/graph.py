@@ -14,7 +14,7 @@ from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.distributions import stick_breaking
 from hdpzoo.graph.group_weights import dirichlet_rows
-from hdpzoo.graph.priors import group_concentration_prior, quantiles, top_concentration_prior
+from hdpzoo.graph.priors import group_concentration_prior, top_concentration_prior
 from hdpzoo.graph.sampler import UNIT
 from hdpzoo.models.mixture.chain import MAX_CLUSTERS, Problem
 from hdpzoo.models.mixture.pilot import run_pilot
@@ -27,7 +27,6 @@ MAX_NUMBERS_PER_DRAW = 200_000
 # A learned concentration gives the number of clusters a long tail, which a pilot run may not see.
 # Atoms of up to this many numbers are cheap enough to keep spare room for.
 SMALL_ATOM = 64
-N_PRIOR_QUANTILES = 256  # kept for `plot_n_clusters`
 
 
 def concentration_prior() -> TensorVariable:
@@ -101,10 +100,6 @@ def add_measure(
         "truncation": truncation,
         "room": truncation - 1 + n_overflow,
         "suggested_truncation": suggested if chosen else 0,
-        "prior_quantiles": {
-            name: quantiles(known.prior, N_PRIOR_QUANTILES)
-            for name, known in builder.learned.items()
-        },
         "label_free": [
             "n_clusters",
             "effective_clusters",

@@ -1,5 +1,6 @@
 """The mixture sampler, as `CRFGibbs` drives it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from hdpzoo.graph.sampler import (
     Sampler,
     stick_statistics,
 )
+from hdpzoo.graph.stopping import batches
 from hdpzoo.kernels.sticks import Sticks
 from hdpzoo.models.mixture.chain import Draw, MixtureChain, Problem
 from hdpzoo.models.mixture.moves import settled_moves, sweep_cost
@@ -125,7 +127,10 @@ class MixtureSampler(Sampler):
         chain, n_sticks = self._chain, self.settings.truncation - 1
         for name, value in given.items():
             chain.state[name] = value
-        chain.run(self.moves, sweeps, self._team)
+        # A batch holds whole cycles of the moves, so that cutting a draw does not change it.
+        cycle = 1 if self.moves.in_bulk else self.moves.conditional_every
+        for count in batches(sweeps, cycle * math.ceil(self.max_sweeps / cycle)):
+            chain.run(self.moves, count, self._team)
         sticks, logp, effective = draw_measure(
             chain.seating, chain.components.blocks, n_sticks, chain.rng
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from hdpzoo.data.stripes import STATISTIC, Striper, capacity_for
 from hdpzoo.graph.sampler import Chain, Footprint, Hyperparameter, Sampler
+from hdpzoo.graph.stopping import batches
 from hdpzoo.kernels.hyperparameters import FIXED
 from hdpzoo.models.ngram.franchise import Franchise
 from hdpzoo.models.ngram.joint import SeatingVector, log_dishes
@@ -97,7 +98,8 @@ class NgramSampler(Sampler):
             share_concentrations(state)
             self._fresh = False
         sweep = sweep_per_context if self._per_context else sweep_per_length
-        log_probability, sizes = sweep(state, self.seating, self._priors, sweeps, self.rng)
+        for count in batches(sweeps, self.max_sweeps):
+            log_probability, sizes = sweep(state, self.seating, self._priors, count, self.rng)
         variables = {name: value.copy() for name, value in values.items()}
         return variables | {"seating": self._layout.write(state.franchise, sizes)}, {
             "n_clusters": state.franchise.n_tables,

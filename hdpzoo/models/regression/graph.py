@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.rewriting import early_measurable_ir_rewrites_db
+from pytensor.graph import Apply, Constant, FunctionGraph, node_rewriter
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.families.graph import ProductGraph
@@ -12,7 +15,7 @@ from hdpzoo.families.regression_base import RESPONSE
 from hdpzoo.families.regression_held import CategoricalResponse
 from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.graph.builder import Builder
-from hdpzoo.graph.distributions import Graph, custom
+from hdpzoo.graph.distributions import Custom, custom
 from hdpzoo.models.regression.reader import Arrays, response_of
 from hdpzoo.models.regression.sampler import EVIDENCE
 
@@ -48,18 +51,14 @@ def add_likelihood(
     *_, (_, scope, _, atoms) = components.parts(covariates, components.parameters)
     _add_readable(builder, components, atoms, weights is not None)
 
-    def log_gates(weights: TensorVariable, *parameters: TensorVariable) -> TensorVariable:
-        """The (row, component) log of each weight times its density at the covariates."""
-        total = zeros + pt.log(weights[data["group_index"]] if "group_index" in data else weights)
-        for block, own_scope, values, own in components.parts(covariates, parameters):
-            if block is not last:
-                total += block.family.logp(own_scope._replace(is_complete=True), values, *own)
-        return total
-
     gates, unused = zeros, []
     if weights is not None:
-        gates = log_gates(weights, *components.parameters)
-        unused = [_add_covariate_term(log_gates, weights, *components.parameters)]
+        # The (row, component) log of each weight times its density at the covariates.
+        gates += pt.log(weights[data["group_index"]] if "group_index" in data else weights)
+        for block, own_scope, values, own in components.parts(covariates, components.parameters):
+            if block is not last:
+                gates += block.family.logp(own_scope._replace(is_complete=True), values, *own)
+        unused = [_add_covariate_term()]
     center, spread = family.center[RESPONSE], family.spread[RESPONSE]
 
     def logp(value: TensorVariable, rows: TensorVariable, gates: TensorVariable, *rest: Any) -> Any:
@@ -86,24 +85,38 @@ def add_likelihood(
     )
 
 
-def _add_covariate_term(log_gates: Graph, *parameters: TensorVariable) -> TensorVariable:
+def _add_covariate_term() -> TensorVariable:
     """Put the covariates' log density into the model's, through an idle standard normal.
 
     As an observed variable it would enter `log_likelihood` and spoil LOO. As a potential, or with
-    the data among its parameters, it would make PyMC warn wrongly about every prediction.
+    the data among its parameters, it would make PyMC warn wrongly about every prediction. So its
+    parameter is zero, until `_fill_covariate_term` sets it in the graph of a log density.
     """
-
-    def logp(value: TensorVariable, *given: TensorVariable) -> TensorVariable:
-        return pt.logsumexp(log_gates(*given), axis=1).sum() - (value**2 + np.log(2 * np.pi)) / 2
-
     return custom(
         EVIDENCE,
-        *parameters,
+        pt.constant(np.float64(0)),
         label="CovariateTerm",
-        draw=lambda *_: pm.Normal.dist(),
-        logp=logp,
-        start=lambda *_: pt.zeros((), dtype="float64"),
+        draw=lambda _: pm.Normal.dist(),
+        logp=lambda value, evidence: evidence - (value**2 + np.log(2 * np.pi)) / 2,
+        start=lambda _: pt.zeros((), dtype="float64"),
     )
+
+
+@node_rewriter([Custom])
+def _fill_covariate_term(_: FunctionGraph, node: Apply) -> dict[Any, Any] | None:
+    """Take the covariates' density from the gates of `y`, which hold this very model's data."""
+    if type(node.op).__name__ != "Regression":
+        return None
+    _size, _rows, gates, *rest = node.inputs[: 1 + node.op.n_parameters]
+    for term in (variable.owner for variable in ancestors(rest[-1:]) if variable.owner):
+        if type(term.op).__name__ == "CovariateTerm" and isinstance(term.inputs[1], Constant):
+            evidence = pt.logsumexp(gates, axis=1).sum()
+            filled = term.clone_with_new_inputs([term.inputs[0], evidence, *term.inputs[2:]])
+            return dict(zip(term.outputs, filled.outputs, strict=True))
+    return None
+
+
+early_measurable_ir_rewrites_db.register("hdpzoo_covariate_term", _fill_covariate_term, "basic")
 
 
 def _add_readable(

@@ -15,6 +15,7 @@ from hdpzoo.graph.sampler import (
     Sampler,
     stick_statistics,
 )
+from hdpzoo.graph.stopping import batches
 from hdpzoo.kernels.sticks import UNOCCUPIED, break_sticks
 from hdpzoo.models.topics.franchise import CONCENTRATION
 from hdpzoo.models.topics.kept import Kept, read_state, state_striper, write_state
@@ -85,7 +86,7 @@ class TopicSampler(Sampler):
         if self._settling:
             self._settling -= 1
             chain.choose_direction()
-        for _ in range(sweeps):
+        for _ in batches(sweeps, 1):
             logp = chain.sweep(*next(self._cooling, ()))
 
         # A low concentration leaves an unused mass that underflows.

@@ -112,8 +112,39 @@ def test_logp_holds_the_covariates_and_loo_prefers_the_local_model():
     assert az.compare(fits).index[0] == "local"
 
     model, draw = models["local"], fits["local"].posterior.isel(chain=0, draw=0)
-    term = pm.logp(model["covariate_term"], 0.0)
-    given = {model[name]: draw[name].values for name in ("sticks", "mu", "sigma")}
-    found = term.eval(given, mode="FAST_COMPILE")
-    expected = logsumexp(log_gates(draw, draw["weights"].values, X), axis=1).sum()
-    assert found == pytest.approx(expected + stats.norm.logpdf(0))
+    point = model.initial_point() | {
+        "sticks": draw["sticks"].values,
+        "mu": draw["mu"].values,
+    }
+    sigma = model.replace_rvs_by_values([model["sigma"]])[0]
+    outputs = [model.logp([model["covariate_term"]]), sigma]
+    options = {"inputs": model.value_vars, "on_unused_input": "ignore", "mode": "FAST_COMPILE"}
+    found, sigma = model.compile_fn(outputs, **options)(point)
+    gates = log_gates({"mu": draw["mu"].values, "sigma": sigma}, draw["weights"].values, X)
+    assert found == pytest.approx(logsumexp(gates, axis=1).sum() + stats.norm.logpdf(0))
+
+
+@pytest.mark.filterwarnings("error:.*(Potentials|frozen)")
+def test_a_copy_has_the_logp_and_the_predictions_of_its_own_data():
+    def logp(model):
+        return model.compile_logp(mode="FAST_COMPILE")(point)
+
+    model = hz.dp_glm("y ~ x", DATA, groups="site", concentration=1.0)
+    copy, point = pm.do(model, {"concentration": 1.0}), model.initial_point()
+    idata, before = sample(copy, draws=3, tune=0), logp(model)
+    new = hz.new_data(model, DATA[1:30].assign(x=X[1:30] + 2))
+    pm.set_data(new, model=copy)
+    of_copy = logp(copy)
+    assert logp(model) == before
+    pm.set_data(new, model=model)
+    assert of_copy == pytest.approx(logp(model))
+    assert of_copy != pytest.approx(before)
+    drawn = pm.sample_posterior_predictive(idata, model=copy, predictions=True, **UNCOMPILED)
+    assert drawn.predictions["y"].shape == (2, 3, 29)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_graph_can_be_drawn(case):
+    column, options = CASES[case]
+    model = hz.dp_glm(f"{column} ~ x", DATA, **options)
+    assert "covariate_term -> y" in pm.model_to_graphviz(model).source

@@ -5,9 +5,14 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.core.ccallback import CFunc
 
 from hdpzoo.kernels.cache import cache_on_disk
+
+if numba.config.DISABLE_JIT:
+    raise RuntimeError(
+        "hdpzoo cannot run with NUMBA_DISABLE_JIT set: its samplers reach their arrays and kernels "
+        "by address, which only compiled code can do. Unset that variable."
+    )
 
 # Sums may be reordered, so that loops vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
@@ -22,13 +27,16 @@ def _cached[F: Callable[..., Any]](function: F, **options: Any) -> F:
     return cast(F, dispatcher)
 
 
-def by_address(function: Callable[..., Any], signature: Any, allocates: bool) -> CFunc:
-    """Compile now, for `kernels.pointers` to call. The result must be kept while it is in use."""
-    options = {**OPTIONS, "_nrt": allocates}
-    callback = CFunc(function, (signature.args, signature.return_type), {}, options)
-    cache_on_disk(callback, function.__code__.co_filename)
-    callback.compile()
-    return callback
+def by_address(function: Callable[..., Any], signature: Any, allocates: bool) -> tuple[int, Any]:
+    """Compile now. Gives an address for `kernels.pointers`, and what to keep while it is in use.
+
+    It is not that of a C callback, which would print an exception and carry on.
+    """
+    plain = getattr(function, "py_func", function)
+    owner: Any = _cached(plain, _nrt=allocates, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    owner.compile(signature)
+    result = owner.overloads[signature.args]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), owner
 
 
 def compiled[F: Callable[..., Any]](function: F) -> F:

@@ -5,12 +5,16 @@ from typing import Any
 
 
 def from_format_1(spec: dict[str, Any]) -> None:
-    """Format 1 took no whole number for a column's name, and respelled the names in a formula."""
+    """Format 1 had priors on a design's raw terms, and its own rules for the names of columns."""
     if "product" in spec:
         columns, named = spec["product"]["schema"]
         names = [column[0] for column in columns]
         is_numbered = names in (["x"], [str(j) for j in range(len(names))])
         spec["product"]["schema"] = [columns, named or not is_numbered]
+    if spec["kind"] == "regression":
+        response = spec["product"]["blocks"][-1]
+        added = ["basis", "line"] + ["is_flat"] * (response["family"] == "normal_response")
+        response["settings"] |= dict.fromkeys(added)
     if formula := spec.get("formula"):
         names = [column[0] for side in ("inputs", "outcome") for column in formula[side][0]]
         state: dict[str, Any] = {}

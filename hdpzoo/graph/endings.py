@@ -3,7 +3,7 @@
 import math
 import sys
 import zlib
-from itertools import repeat
+from itertools import repeat, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,7 +119,8 @@ def _check_same_model(binding: Binding, model: pm.Model, fit: Fit) -> None:
 
 
 def _keys(ours: dict[str, Any], theirs: dict[str, Any], is_strict: bool) -> set[str]:
-    return ours.keys() | theirs.keys() if is_strict else ours.keys() & theirs.keys()
+    keys = ours.keys() | theirs.keys() if is_strict else ours.keys() & theirs.keys()
+    return keys - {"module"}  # a user's family may have moved
 
 
 def _agree(ours: Any, theirs: Any, is_strict: bool) -> bool:
@@ -137,15 +138,22 @@ def _agree(ours: Any, theirs: Any, is_strict: bool) -> bool:
 
 
 def _family_to_pass(ours: dict[str, Any], theirs: dict[str, Any], is_strict: bool) -> str | None:
-    """The first of the saved families that this model lacks, as the option that gives it."""
+    """The option that gives the saved families, in their order, up to the last that differs."""
     own, saved = ours["product"], theirs["product"]
     if not _agree(own["schema"], saved["schema"], is_strict):
         return None
+    if theirs["kind"] == "regression":
+        if not theirs["is_local"]:
+            return "Its draws are independent, so sample again."
+        was, now = (product["blocks"][-1]["settings"] for product in (saved, own))
+        is_raw = [side["basis"] is None and side["line"] is None for side in (was, now)]
+        if is_raw[0] != is_raw[1] and was["strength"] == now["strength"]:
+            return f"Pass orthogonal={is_raw[1]}."
+        return "Pass the same `response` and `precisions`, or if you did, fit it again."
     names = Schema.from_json(saved["schema"]).names
     public = {name.lower(): f"hz.{name}" for name in sys.modules["hdpzoo"].__all__}
-    for block in saved["blocks"]:
-        if any(_agree(other, block, is_strict) for other in own["blocks"]):
-            continue
+    entries, n_needed = [], 0
+    for block, in_its_place in zip_longest(saved["blocks"], own["blocks"][: len(saved["blocks"])]):
         family, settings = block["family"], block["settings"]
         for other in own["blocks"]:
             if (other["family"], other["positions"]) == (family, block["positions"]):
@@ -155,12 +163,10 @@ def _family_to_pass(ours: dict[str, Any], theirs: dict[str, Any], is_strict: boo
                     if not _agree(settings.get(name), other["settings"].get(name), is_strict)
                 }
         listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())
-        call = f"{public.get(family, family)}({listed})"
-        if theirs["kind"] == "regression":
-            return f"It had the family {call:.2000}. Pass the same `response` and `precisions`."
         columns = tuple(names[j] for j in block["positions"])
-        return f"Pass family={{{columns}: {call:.2000}}}, and keep any other settings."
-    return None
+        entries.append(f"{columns}: {public.get(family, family)}({listed})")
+        n_needed = n_needed if _agree(in_its_place, block, is_strict) else len(entries)
+    return f"Pass family={{{', '.join(entries[:n_needed]):.4000}}}, and keep any other settings."
 
 
 def _refusal(reason: str, remedy: str | None = None) -> ValueError:

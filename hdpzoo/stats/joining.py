@@ -31,7 +31,7 @@ def join_runs(first: xr.DataTree, second: xr.DataTree) -> xr.DataTree:
         _warn(f"{lagging}, so they are dropped. Only the run that you passed still has them.")
     for name in JOINED:
         old, new = first[name].to_dataset(), second[name].to_dataset()
-        old = old.isel(chain=kept.values) if len(kept) < len(labels) else old
+        old = old.sel(chain=labels[kept.values])
         later = old["draw"].values.max() + 1 + np.arange(n_new)
         if name == "posterior":
             new = _labelled_like(old, new)

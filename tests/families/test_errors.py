@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 
 import hdpzoo as hz
-from hdpzoo.families.base import FAMILIES
+from hdpzoo.families.registry import FAMILIES
 from hdpzoo.graph import run
 from tests.fits import sample
 

@@ -1,15 +1,20 @@
 """Results that a release saved still open, say what they said, and go on."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 
+import hdpzoo as hz
 from tests.saved.cases import CASES, answers
 
 FOLDER = Path(__file__).parent / "0.2.0"
+CHANGED_DEFAULTS = {"mixture_of_dummies": {"family"}} | {
+    case: {"orthogonal"} for case in ("regression", "regression_of_two_labels")
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning")
 
@@ -22,3 +27,21 @@ def test_the_answers_are_the_releases(case):
             np.testing.assert_allclose(found[question], answer, 1e-6, 1e-12, err_msg=question)
         else:
             assert found[question] == answer, question
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_run_goes_on_under_its_own_prior_with_what_the_refusals_say_to_pass(case, uncompiled):
+    idata, options = xr.load_datatree(FOLDER / f"{case}.nc"), {}
+    while True:
+        try:
+            whole = hz.resume(idata, CASES[case].build(**options), draws=3, cores=1, quiet=True)
+            break
+        except ValueError as refusal:
+            if case == "linear":
+                assert "sample again" in str(refusal)
+                return
+            code = re.search(r"(?:Pass|it has) (\w+=(?:\{.*\}|\w+))", str(refusal))[1]
+            assert (advice := eval(f"dict({code})")).keys().isdisjoint(options)
+            options |= advice
+    assert whole.posterior.sizes["draw"] == 33
+    assert options.keys() - {"truncation"} == CHANGED_DEFAULTS.get(case, set())

@@ -1,12 +1,13 @@
 """The samplers of the regression models, as `CRFGibbs` drives them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
+from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.graph.sampler import Chain, Footprint, Inputs, Sampler
 from hdpzoo.kernels import components
 from hdpzoo.kernels.sticks import UNOCCUPIED
@@ -70,6 +71,11 @@ class LinearSampler(Sampler):
     def __init__(self, product: Product, names: list[str], inputs: Inputs) -> None:
         self.product, self.values = product, _rows(product, names, inputs)
         self.statistics = {"n_clusters": np.int64}
+        if len(self.values) <= (n_flat := cast(NormalResponse, response_of(product)).n_flat):
+            raise ValueError(
+                f"{len(self.values)} rows cannot determine {n_flat} coefficients and the noise "
+                "under this model's flat prior. Call bayesian_linear again on these rows."
+            )
 
     def footprint(self, draws: int, threads: int) -> Footprint:
         return Footprint(2 * self.values.nbytes)

@@ -99,3 +99,11 @@ def test_terms_that_repeat_others_leave_the_predictions_alone():
         hz.predict(idata), estimates[0] + estimates[1] * DATA["year"], atol=0.02
     )
     assert idata.posterior["noise"].mean() == pytest.approx(noise, rel=0.02)
+
+
+def test_a_flat_prior_refuses_new_rows_that_are_too_few_for_it():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=list("yab"))
+    model = hz.bayesian_linear("y ~ a + b", data)
+    pm.set_data(hz.new_data(model, data[:3]), model=model)
+    with pytest.raises(ValueError, match="3 rows cannot determine 3 coefficients"):
+        hz.CRFGibbs(model=model)

@@ -41,7 +41,8 @@ def test_a_run_goes_on_under_its_own_prior_with_what_the_refusals_say_to_pass(ca
                 assert "sample again" in str(refusal)
                 return
             code = re.search(r"(?:Pass|it has) (\w+=(?:\{.*\}|\w+))", str(refusal))[1]
-            assert (advice := eval(f"dict({code})")).keys().isdisjoint(options)
+            advice = eval(f"dict({code})")
+            assert advice.keys().isdisjoint(options)
             options |= advice
     assert whole.posterior.sizes["draw"] == 33
     assert options.keys() - {"truncation"} == CHANGED_DEFAULTS.get(case, set())

@@ -17,8 +17,10 @@ LAYERS = [
     "kernels",
     "data",
     "stats",
-    "graph",
+    "distributions",
     "families",
+    "engine",
+    "graph",
     "processes",
     "models",
     "results",
@@ -50,7 +52,7 @@ def test_only_the_graph_side_imports_pymc():
     for source, target in imports():
         if target[0] in ("pymc", "pytensor"):
             is_factory = source[0] == "models" and source[-1] in ("model", "graph")
-            assert is_factory or source[0] in ("graph", "families"), source
+            assert is_factory or source[0] in ("distributions", "families", "graph"), source
 
 
 def test_importing_loads_nothing_heavy_and_every_name_exists():

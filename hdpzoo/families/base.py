@@ -21,10 +21,10 @@ class Kernels(NamedTuple):
     They work on float arrays. A `record` describes one cluster: sufficient statistics that add over
     its rows, then anything that `refresh` caches. An `atom` holds one component's parameters, end
     to end. A `row` is an observation with nothing missing. `prior` is `Layout.prior`. Only
-    `log_likelihood`, `complete`, `learn`, `revise` and `weigh` may allocate arrays.
+    `log_likelihood`, `complete`, `learn`, `update_atoms` and `log_importance` may allocate arrays.
 
     A family without a conjugate prior *holds* its atom, as the cached part of the record. It has
-    `weigh` and `revise`, its `log_marginal` is zero, its `log_predictive` is the density under the
+    `log_importance` and `update_atoms`, its `log_marginal` is zero, its `log_predictive` is the density under the
     held atom, and its `draw` gives that atom, or one from the prior if the record has no rows.
     """
 
@@ -47,12 +47,12 @@ class Kernels(NamedTuple):
     log_predictive: Callable[..., None] | None = None
     # learn(atoms, prior, rng): update the learned entries of the prior.
     learn: Callable[..., None] | None = None
-    # revise(records, atoms, labels, rows, prior, rng): any update of the occupied atoms and the
+    # update_atoms(records, atoms, labels, rows, prior, rng): any update of the occupied atoms and the
     # prior that needs the data. Held atoms are changed in the records too.
-    revise: Callable[..., None] | None = None
-    # weigh(record, rows, members, prior, is_new, rng): log p(θ) f(rows[members] | θ) / q(θ) for the
+    update_atoms: Callable[..., None] | None = None
+    # log_importance(record, rows, members, prior, is_new, rng): log p(θ) f(rows[members] | θ) / q(θ) for the
     # held atom θ, drawn from q first if `is_new`. q may depend on those rows and the prior only.
-    weigh: Callable[..., float] | None = None
+    log_importance: Callable[..., float] | None = None
 
 
 @dataclass(frozen=True)

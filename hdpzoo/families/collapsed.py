@@ -87,7 +87,7 @@ class Collapsed:
         exact = about.family.log_predictive(own.records[distinct], own.prior, own.values)
         if exact is not None:
             return np.where(np.isnan(exact[which]), table.T, exact[which])
-        if not (about.layout.latent or about.family.kernels.weigh):
+        if not (about.layout.latent or about.family.kernels.log_importance):
             is_whole = ~np.isnan(own.values).any(axis=1)
             _overwrite_with_predictives(block, np.flatnonzero(is_whole), table)
         return table.T

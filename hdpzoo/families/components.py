@@ -23,10 +23,10 @@ SIGNATURES = {
     "log_likelihood": types.void(_MATRIX, _MATRIX, _MATRIX, _MATRIX),
     "complete": types.void(_MATRIX, _LABELS, _MATRIX, _MATRIX, _MATRIX, _RNG),
     "learn": types.void(_MATRIX, _MATRIX, _RNG),
-    "revise": types.void(_MATRIX, _MATRIX, _LABELS, _MATRIX, _MATRIX, _RNG),
-    "weigh": types.float64(_VECTOR, _MATRIX, _LABELS, _MATRIX, types.int64, _RNG),
+    "update_atoms": types.void(_MATRIX, _MATRIX, _LABELS, _MATRIX, _MATRIX, _RNG),
+    "log_importance": types.float64(_VECTOR, _MATRIX, _LABELS, _MATRIX, types.int64, _RNG),
 }
-MAY_ALLOCATE = ("log_likelihood", "complete", "learn", "revise", "weigh")
+MAY_ALLOCATE = ("log_likelihood", "complete", "learn", "update_atoms", "log_importance")
 
 
 @cache
@@ -67,7 +67,7 @@ class Components:
             self.arrays.append(
                 _allocate(block, values.take(block.positions, axis=1), n_slots, entry)
             )
-        if np.any(np.diff(np.sign(self.blocks["weigh"])) < 0):
+        if np.any(np.diff(np.sign(self.blocks["log_importance"])) < 0):
             raise ValueError("A family that holds its atoms must come after all that do not.")
 
     def __reduce__(self) -> Any:
@@ -92,7 +92,7 @@ class Components:
         for name, view in self.variables(n_atoms).items():
             view[...] = values[name]
         for entry, arrays in zip(self.blocks, self.arrays, strict=True):
-            if entry["weigh"]:
+            if entry["log_importance"]:
                 arrays.records[:n_atoms, entry["n_statistics"] :] = arrays.atoms[:n_atoms]
 
     def share(self, rows: slice) -> "Share":

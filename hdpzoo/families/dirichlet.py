@@ -18,8 +18,9 @@ from pytensor.tensor import TensorVariable
 from scipy.special import gammaln
 
 from hdpzoo.data.columns import Column
+from hdpzoo.distributions.custom import custom
+from hdpzoo.distributions.sticks import log_gamma_draw
 from hdpzoo.families.base import Family, Layout, Scope, per_column
-from hdpzoo.graph.distributions import custom, log_gamma_draw
 from hdpzoo.kernels.draws import draw_log_dirichlet
 from hdpzoo.kernels.hyperparameters import log_rising
 

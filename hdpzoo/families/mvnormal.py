@@ -13,11 +13,11 @@ from pytensor.tensor import TensorVariable
 from scipy.special import multigammaln
 
 from hdpzoo.data.columns import Column
+from hdpzoo.distributions.custom import custom
 from hdpzoo.families import mvnormal_kernels as compiled
 from hdpzoo.families.base import Layout, Scope, per_column
 from hdpzoo.families.gaussian import DEGREES, STRENGTH, Gaussian
 from hdpzoo.families.students import log_joint_student
-from hdpzoo.graph.distributions import custom
 
 
 class LogCholeskyExcess(Transform):

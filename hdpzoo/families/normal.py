@@ -14,6 +14,7 @@ from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
+from hdpzoo.distributions.custom import custom
 from hdpzoo.families.base import Kernels, Layout, Scope, per_column
 from hdpzoo.families.gaussian import (
     DEGREES,
@@ -27,7 +28,6 @@ from hdpzoo.families.gaussian import (
     Gaussian,
 )
 from hdpzoo.families.students import log_student
-from hdpzoo.graph.distributions import custom
 from hdpzoo.kernels.exponentials import log_half_rising, log_of_positive
 from hdpzoo.kernels.hyperparameters import update_scale
 from hdpzoo.kernels.jit import fused, unrolled

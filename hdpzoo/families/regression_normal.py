@@ -11,12 +11,12 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
 from hdpzoo.data.rounding import measure
+from hdpzoo.distributions.custom import custom
 from hdpzoo.families import regression_normal_kernels as compiled
 from hdpzoo.families.base import Kernels, Layout, Scope
 from hdpzoo.families.normal import LogExcessVariance
 from hdpzoo.families.regression_base import RESPONSE, TERMS, Response, log_normal, unless_identity
 from hdpzoo.families.students import log_student
-from hdpzoo.graph.distributions import custom
 
 NOISE = "scaled_noise"
 TYPICAL_SHARE = 0.1  # of the response's variance, at the median of a cluster's noise

@@ -276,7 +276,7 @@ def _noise_density(log_value: float, given: tuple[np.ndarray, np.ndarray, int]) 
     return total
 
 
-def revise(
+def update_atoms(
     records: np.ndarray,
     atoms: np.ndarray,
     labels: np.ndarray,

@@ -17,9 +17,9 @@ from pytensor.tensor import TensorVariable
 from scipy.special import logit
 
 from hdpzoo.data.spec import qualify
-from hdpzoo.graph.recording import limit_recording
-from hdpzoo.graph.sampler import Chain, Hyperparameter, Inputs, Plan
-from hdpzoo.kernels.hyperparameters import FIXED
+from hdpzoo.distributions.recording import limit_recording
+from hdpzoo.graph.sampler import Chain, Inputs, Plan
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 
 type Point = dict[str, np.ndarray]
 

@@ -18,20 +18,12 @@ from pytensor.tensor import TensorVariable
 
 import hdpzoo.graph.step  # noqa: F401  (importing it lets pm.sample find the step)
 from hdpzoo.data.spec import SPEC_NAME, encode_spec, qualify
+from hdpzoo.engine.stopping import SafeInterrupts
 from hdpzoo.graph.binding import checksum, mark_derived
 from hdpzoo.graph.priors import median, tabulate
-from hdpzoo.graph.sampler import (
-    POSITIVE,
-    Domain,
-    Hyperparameter,
-    Inputs,
-    Plan,
-    Sampler,
-    attach_plan,
-)
+from hdpzoo.graph.sampler import POSITIVE, Domain, Inputs, Plan, Sampler, attach_plan
 from hdpzoo.graph.saved_priors import save_priors
-from hdpzoo.graph.stopping import SafeInterrupts
-from hdpzoo.kernels.hyperparameters import FIXED, Prior
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter, Prior
 
 # Left out, a number, a distribution from `.dist`, or a variable of the enclosing model.
 type HyperparameterLike = float | TensorVariable | None

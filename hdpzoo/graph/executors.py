@@ -15,11 +15,11 @@ import xarray as xr
 from pymc.util import get_random_generator
 
 from hdpzoo.data.arguments import Seed, whole_number
+from hdpzoo.engine.stopping import CHECK_STOP, Stop
 from hdpzoo.graph.options import check_joinable, report_convergence
 from hdpzoo.graph.run import FIRST_CHAIN
 from hdpzoo.graph.sampler import plan_of
 from hdpzoo.graph.step import CRFGibbs
-from hdpzoo.graph.stopping import CHECK_STOP, Stop
 
 type Groups = dict[str, xr.Dataset]
 

@@ -9,9 +9,9 @@ import xarray as xr
 from pymc.util import get_random_generator
 
 from hdpzoo.data.arguments import Seed, whole_number
+from hdpzoo.distributions.recording import is_summed
 from hdpzoo.graph.executors import sample_on
 from hdpzoo.graph.options import check_joinable, report_convergence
-from hdpzoo.graph.recording import is_summed
 from hdpzoo.graph.sampler import plan_of
 from hdpzoo.graph.step import CRFGibbs
 from hdpzoo.stats.joining import join_runs

@@ -11,17 +11,10 @@ import numpy as np
 from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
-from hdpzoo.kernels.hyperparameters import Prior
+from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.kernels.sticks import Sticks
 from hdpzoo.kernels.team import Team
 from hdpzoo.stats.fit import Fit
-
-
-class Hyperparameter(NamedTuple):
-    """A hyperparameter's starting value and its prior, which is `FIXED` unless we learn it."""
-
-    start: float
-    prior: Prior
 
 
 class Chain(NamedTuple):

@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from hdpzoo.graph.priors import quantiles, tabulate
-from hdpzoo.graph.sampler import Hyperparameter
+from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.stats.truncation import INSIDE
 
 N_QUANTILES = 256

@@ -20,14 +20,14 @@ from rich.progress import TextColumn
 from rich.table import Column
 
 from hdpzoo.data.arguments import whole_number
+from hdpzoo.distributions.recording import recorded_bytes
+from hdpzoo.engine.stopping import SafeInterrupts
 from hdpzoo.graph.binding import Binding, Point, checksum
 from hdpzoo.graph.endings import Ending, Endings, read_endings
 from hdpzoo.graph.options import check_options, check_starts, rehearse
 from hdpzoo.graph.pacing import Pace
-from hdpzoo.graph.recording import recorded_bytes
 from hdpzoo.graph.run import FRESH_PROCESS, IDENTITY, Run, current_call
 from hdpzoo.graph.sampler import Chain, Footprint, Sampler, plan_of
-from hdpzoo.graph.stopping import SafeInterrupts
 from hdpzoo.kernels.team import Team, kept_threads
 from hdpzoo.stats.joining import CONTINUES, JOINED
 

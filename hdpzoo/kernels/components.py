@@ -24,8 +24,8 @@ KERNELS = (
     "log_likelihood",
     "complete",
     "learn",
-    "revise",
-    "weigh",
+    "update_atoms",
+    "log_importance",
 )
 ARRAYS = ("values", "rows", "records", "atoms", "prior", "tile", "spare")
 SIZES = (
@@ -202,7 +202,7 @@ def log_prior_predictive(
         _add_log_likelihood(block, empty, start, estimates)
         for i in range(out.size):
             values = _values(block, start + i)
-            closed_form = block.row_width == block.n_columns and not block.weigh
+            closed_form = block.row_width == block.n_columns and not block.log_importance
             for value in values:
                 closed_form &= value == value
             if closed_form:
@@ -231,27 +231,27 @@ def learn(blocks: np.ndarray, n_atoms: int, rng: Generator) -> None:
 
 
 @kernel
-def revise(blocks: np.ndarray, n_atoms: int, labels: np.ndarray, rng: Generator) -> None:
+def update_atoms(blocks: np.ndarray, n_atoms: int, labels: np.ndarray, rng: Generator) -> None:
     """Update the first `n_atoms` atoms and the base measure, where that needs the rows."""
     for block in blocks:
-        if block.revise:
+        if block.update_atoms:
             records = view(block.records, (n_atoms, block.record_width))
             atoms = view(block.atoms, (n_atoms, block.atom_width))
             rows = view(block.rows, (labels.size, block.row_width))
-            call(block.revise, (records, atoms, labels, rows, _prior(block), rng))
+            call(block.update_atoms, (records, atoms, labels, rows, _prior(block), rng))
 
 
 @kernel
-def first_held(blocks: np.ndarray) -> int:
+def n_collapsed(blocks: np.ndarray) -> int:
     """The number of blocks before those that hold their atoms."""
     count = 0
     for block in blocks:
-        count += block.weigh == 0
+        count += block.log_importance == 0
     return count
 
 
 @kernel
-def offer(held: np.ndarray, empty: int, donor: int, rng: Generator) -> None:
+def draw_auxiliary(held: np.ndarray, empty: int, donor: int, rng: Generator) -> None:
     """Give the empty slot the atom that a new cluster would hold (Neal 2000, algorithm 8).
 
     It is a draw from the prior, unless the rows on the move are all that slot `donor` has: then it
@@ -269,7 +269,7 @@ def offer(held: np.ndarray, empty: int, donor: int, rng: Generator) -> None:
 
 
 @kernel
-def weigh(
+def log_importance(
     held: np.ndarray, slot: int, members: np.ndarray, n_rows: int, is_new: int, rng: Generator
 ) -> float:
     """What stands for the log marginal likelihood of `members` when a slot holds its atom.
@@ -280,13 +280,13 @@ def weigh(
     for block in held:
         rows, record = view(block.rows, (n_rows, block.row_width)), _record(block, slot)
         total += evaluate(
-            block.weigh, (record, rows, members, _prior(block), np.int64(is_new), rng)
+            block.log_importance, (record, rows, members, _prior(block), np.int64(is_new), rng)
         )
     return total
 
 
 @kernel
-def log_held(held: np.ndarray, labels: np.ndarray, scratch: np.ndarray) -> float:
+def log_uncollapsed(held: np.ndarray, labels: np.ndarray, scratch: np.ndarray) -> float:
     """The log likelihood of all rows under the atoms that their clusters hold."""
     total = 0.0
     for row in range(labels.size if held.size else 0):

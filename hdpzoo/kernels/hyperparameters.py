@@ -27,6 +27,13 @@ class Prior(NamedTuple):
 FIXED = Prior(np.empty(0), np.empty(0))
 
 
+class Hyperparameter(NamedTuple):
+    """A hyperparameter's starting value and its prior, which is `FIXED` unless we learn it."""
+
+    start: float
+    prior: Prior
+
+
 @kernel
 def log_prior(prior: Prior, log_value: float) -> float:
     """The log prior density of the hyperparameter's log."""

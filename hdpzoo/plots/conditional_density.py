@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
-from hdpzoo.families.regression_held import CategoricalResponse, PoissonResponse
+from hdpzoo.families.regression_glm import CategoricalResponse, PoissonResponse
 from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
 from hdpzoo.plots.canvas import Canvas, Visuals, plain

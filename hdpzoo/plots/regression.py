@@ -9,7 +9,7 @@ from arviz_base import rcParams
 from arviz_plots import PlotCollection
 
 from hdpzoo.data.arguments import probability
-from hdpzoo.families.regression_held import CategoricalResponse
+from hdpzoo.families.regression_glm import CategoricalResponse
 from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain

@@ -16,9 +16,9 @@ import hdpzoo as hz
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.components import Components
 from hdpzoo.families.dummies import Dummies
-from hdpzoo.families.graph import ProductGraph
 from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder
+from hdpzoo.graph.product import ProductGraph
 from hdpzoo.kernels import components
 from tests import exact
 from tests.proofs import assert_means, assert_same_means

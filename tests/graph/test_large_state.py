@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from pymc.model.transform.optimization import freeze_dims_and_data
 
 from hdpzoo.data.stripes import STATISTIC, Striper, capacity_for, pack, unpack
+from hdpzoo.distributions.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.builder import Builder
-from hdpzoo.graph.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.sampler import Sampler
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.snapshots import read_snapshots

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from scipy.special import logsumexp
 
 import hdpzoo as hz
-from hdpzoo.families.regression_held import PoissonResponse
+from hdpzoo.families.regression_glm import PoissonResponse
 from hdpzoo.families.students import log_joint_student, log_student
 from tests import exact
 from tests.fits import sample

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
-from hdpzoo.graph.sampler import Hyperparameter
+from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.seeding import seed_partition
 from hdpzoo.kernels.team import Team

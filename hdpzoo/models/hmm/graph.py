@@ -13,10 +13,10 @@ from pytensor.gradient import DisconnectedType, grad, grad_not_implemented
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.sequences import check_sequence, first_steps
+from hdpzoo.distributions.large_state import NumpyCall, numpy_call
 from hdpzoo.families.components import Components
-from hdpzoo.families.graph import ProductGraph
 from hdpzoo.families.product import Product
-from hdpzoo.graph.large_state import NumpyCall, numpy_call
+from hdpzoo.graph.product import ProductGraph
 from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.models.hmm import messages

@@ -10,12 +10,13 @@ from pytensor.tensor import TensorVariable
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sequences import first_steps, read_sequences
-from hdpzoo.families.graph import ProductGraph, observed_table
+from hdpzoo.distributions.custom import custom
+from hdpzoo.distributions.group_weights import dirichlet_rows
+from hdpzoo.distributions.sticks import stick_breaking
 from hdpzoo.families.product import FamilyLike, Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
-from hdpzoo.graph.distributions import custom, stick_breaking
-from hdpzoo.graph.group_weights import dirichlet_rows
 from hdpzoo.graph.priors import group_concentration_prior, top_concentration_prior
+from hdpzoo.graph.product import ProductGraph, observed_table
 from hdpzoo.graph.sampler import UNIT
 from hdpzoo.models.hmm.burn_in import MAX_TRUNCATION, run_pilot
 from hdpzoo.models.hmm.chain import Problem, chain_bytes
@@ -92,7 +93,7 @@ def hdp_hmm(
         hint = "To label the steps with it, parse it with pandas.to_datetime."
         raise ValueError(f"{error} {hint}") from None
     for family in (block.family for block in product.blocks):
-        if family.kernels.weigh or family.kernels.revise:
+        if family.kernels.log_importance or family.kernels.update_atoms:
             raise ValueError(f"`family` must have a conjugate prior, and {family.name} has none.")
     _check_size(product, len(values), chosen or roomy_truncation(1))
 
@@ -114,7 +115,7 @@ def hdp_hmm(
         if time is not None:
             stamps, about_time = store_time(time)
             builder.constant("time", stamps, [builder.dim("time_step")])
-        weights, log_weights = stick_breaking(builder, top, 0.0, truncation)
+        weights, log_weights = stick_breaking(builder.dim, top, 0.0, truncation)
         transitions = _transitions(builder, log_weights, alpha, rho, truncation)
         observed = _observe(
             ProductGraph(builder, product), data, dims, weights, transitions, numbers

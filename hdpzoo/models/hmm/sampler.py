@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.data.sequences import check_sequence, first_steps
+from hdpzoo.engine.stopping import batches
 from hdpzoo.families.product import Product
 from hdpzoo.graph.sampler import (
     STICK_STATISTICS,
@@ -17,7 +18,6 @@ from hdpzoo.graph.sampler import (
     Sampler,
     stick_statistics,
 )
-from hdpzoo.graph.stopping import batches
 from hdpzoo.kernels import components
 from hdpzoo.kernels.draws import log_add
 from hdpzoo.kernels.group_weights import draw_scores

@@ -9,14 +9,14 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.groups import Groups
-from hdpzoo.families.graph import ProductGraph
+from hdpzoo.distributions.group_weights import dirichlet_rows
+from hdpzoo.distributions.sticks import stick_breaking
+from hdpzoo.engine.chain import MAX_CLUSTERS, Problem
 from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
-from hdpzoo.graph.distributions import stick_breaking
-from hdpzoo.graph.group_weights import dirichlet_rows
 from hdpzoo.graph.priors import group_concentration_prior, top_concentration_prior
+from hdpzoo.graph.product import ProductGraph
 from hdpzoo.graph.sampler import UNIT
-from hdpzoo.models.mixture.chain import MAX_CLUSTERS, Problem
 from hdpzoo.models.mixture.pilot import run_pilot
 from hdpzoo.models.mixture.posterior import numbers_per_atom
 from hdpzoo.models.mixture.sampler import Settings
@@ -81,7 +81,7 @@ def add_measure(
     _check_size(product, n_groups, max(truncation, suggested))
     check_chosen_truncation(truncation, pilot.most_clusters)
 
-    weights, log_weights = stick_breaking(builder, top, discount, truncation)
+    weights, log_weights = stick_breaking(builder.dim, top, discount, truncation)
     weights = weights[None, :]
     if groups:
         dims = [builder.dim("group", groups.coords), builder.dim("component")]

@@ -9,10 +9,10 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.groups import Groups, read_groups
 from hdpzoo.data.table import Frame, read_frame
-from hdpzoo.families.graph import observed_table
+from hdpzoo.distributions.custom import custom
 from hdpzoo.families.product import FamilyLike, Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
-from hdpzoo.graph.distributions import custom
+from hdpzoo.graph.product import observed_table
 from hdpzoo.models.mixture.graph import add_measure
 from hdpzoo.models.mixture.sampler import MixtureSampler
 

@@ -5,8 +5,8 @@ Both count work and never read a clock, so that a seed fixes a run.
 
 import numpy as np
 
-from hdpzoo.models.mixture.chain import Problem
-from hdpzoo.models.mixture.sweep import Moves
+from hdpzoo.engine.chain import Problem
+from hdpzoo.engine.sweep import Moves
 
 # Labels are drawn in bulk from this many rows, unless groups are too small to fix their weights.
 BULK_ROWS, BULK_ROWS_PER_GROUP = 20_000, 20
@@ -25,7 +25,7 @@ def default_moves(problem: Problem, n_clusters: int) -> Moves:
     )
     in_bulk = n_rows >= max(BULK_ROWS, BULK_ROWS_PER_GROUP * problem.n_groups)
     is_narrow = _n_statistics(problem) <= NARROW and not any(
-        b.family.kernels.revise for b in blocks
+        b.family.kernels.update_atoms for b in blocks
     )
     # Given the atoms, a row costs a fraction as much, and in large clusters it moves as freely.
     collapsed_rows = min(n_rows, 12_000 // (n_clusters + 4) + n_rows // 64)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.engine.chain import MixtureChain, Problem
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.mixture.chain import MixtureChain, Problem
 from hdpzoo.models.mixture.moves import default_moves
 
 MAX_ROWS = 10_000

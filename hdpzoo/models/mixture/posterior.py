@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hdpzoo.engine.bulk import weigh_tile
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.pointers import view
-from hdpzoo.models.mixture.bulk import weigh_tile
 from hdpzoo.stats.averages import LogMean
 from hdpzoo.stats.fit import Fit
 

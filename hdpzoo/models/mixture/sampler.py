@@ -8,8 +8,11 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from hdpzoo.data.groups import check_codes
+from hdpzoo.distributions.group_weights import LOWEST_SCORE
+from hdpzoo.engine.chain import Draw, MixtureChain, Problem
+from hdpzoo.engine.stopping import batches
+from hdpzoo.engine.sweep import draw_group_scores, draw_measure
 from hdpzoo.families.product import Product
-from hdpzoo.graph.group_weights import LOWEST_SCORE
 from hdpzoo.graph.sampler import (
     STICK_STATISTICS,
     Chain,
@@ -18,13 +21,10 @@ from hdpzoo.graph.sampler import (
     Sampler,
     stick_statistics,
 )
-from hdpzoo.graph.stopping import batches
 from hdpzoo.kernels.sticks import Sticks
-from hdpzoo.models.mixture.chain import Draw, MixtureChain, Problem
 from hdpzoo.models.mixture.moves import settled_moves, sweep_cost
 from hdpzoo.models.mixture.pilot import Pilot, start_chain
 from hdpzoo.models.mixture.posterior import Posterior, numbers_per_atom
-from hdpzoo.models.mixture.sweep import draw_group_scores, draw_measure
 from hdpzoo.stats.fit import Fit
 
 # The cost of a draw's sweeps, in nanoseconds. Warm-up starts at about what PyMC itself spends on a

@@ -11,8 +11,8 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.folding import fold
 from hdpzoo.data.sentences import Sentences, read_corpus
+from hdpzoo.distributions.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.builder import Builder, HyperparameterLike
-from hdpzoo.graph.large_state import given_seating, numpy_call, seating
 from hdpzoo.graph.sampler import UNIT, Inputs
 from hdpzoo.models.ngram.corpus import checked_order, index_corpus
 from hdpzoo.models.ngram.franchise import build_franchise

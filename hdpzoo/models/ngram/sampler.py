@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hdpzoo.data.stripes import STATISTIC, Striper, capacity_for
-from hdpzoo.graph.sampler import Chain, Footprint, Hyperparameter, Sampler
-from hdpzoo.graph.stopping import batches
-from hdpzoo.kernels.hyperparameters import FIXED
+from hdpzoo.engine.stopping import batches
+from hdpzoo.graph.sampler import Chain, Footprint, Sampler
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.models.ngram.franchise import Franchise
 from hdpzoo.models.ngram.joint import SeatingVector, log_dishes
 from hdpzoo.models.ngram.seating import empty_seating, seat_afresh

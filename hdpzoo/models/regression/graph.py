@@ -10,12 +10,12 @@ from pytensor.graph import Apply, Constant, FunctionGraph, node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from hdpzoo.families.graph import ProductGraph
+from hdpzoo.distributions.custom import Custom, custom
 from hdpzoo.families.regression_base import RESPONSE
-from hdpzoo.families.regression_held import CategoricalResponse
+from hdpzoo.families.regression_glm import CategoricalResponse
 from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.graph.builder import Builder
-from hdpzoo.graph.distributions import Custom, custom
+from hdpzoo.graph.product import ProductGraph
 from hdpzoo.models.regression.reader import Arrays, response_of
 from hdpzoo.models.regression.sampler import EVIDENCE
 

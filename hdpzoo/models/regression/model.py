@@ -12,9 +12,9 @@ from hdpzoo.data.columns import Column
 from hdpzoo.data.formula import Formula
 from hdpzoo.data.groups import Groups, read_groups
 from hdpzoo.data.table import read_frame
-from hdpzoo.families.graph import ProductGraph
 from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
+from hdpzoo.graph.product import ProductGraph
 from hdpzoo.models.mixture.graph import add_measure
 from hdpzoo.models.regression import priors
 from hdpzoo.models.regression.graph import add_data, add_likelihood

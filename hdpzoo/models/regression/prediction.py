@@ -148,7 +148,7 @@ def new_data(
     product = Product.from_json(fit.spec["product"])
     build_table(product, arrays, "new")
     # The sampler refuses these stand-ins, so the model cannot be fitted to them by mistake.
-    if product.blocks[-1].family.kernels.weigh:
+    if product.blocks[-1].family.kernels.log_importance:
         response = arrays.get("response", np.full(len(arrays["design"]), UNKNOWN_COUNT))
         arrays["response"] = response.astype(np.int64)
     else:

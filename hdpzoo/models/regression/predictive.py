@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from hdpzoo.families.regression_base import MEAN, RESPONSE, STRENGTH
-from hdpzoo.families.regression_held import BernoulliResponse, CategoricalResponse, PoissonResponse
+from hdpzoo.families.regression_glm import BernoulliResponse, CategoricalResponse, PoissonResponse
 from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.models.mixture.posterior import Terms
 from hdpzoo.models.regression import quantiles

@@ -16,22 +16,22 @@ from hdpzoo.families.normal import Normal
 from hdpzoo.families.product import Product, binary_families
 from hdpzoo.families.regression_base import INTERCEPT, RESPONSE
 from hdpzoo.families.regression_centers import Centers
-from hdpzoo.families.regression_held import (
+from hdpzoo.families.regression_glm import (
     BernoulliResponse,
     CategoricalResponse,
-    HeldResponse,
+    GlmResponse,
     PoissonResponse,
 )
 from hdpzoo.families.regression_normal import NormalResponse
 
-HELD: dict[str, type[HeldResponse]] = {
+GLMS: dict[str, type[GlmResponse]] = {
     "bernoulli": BernoulliResponse,
     "poisson": PoissonResponse,
     "categorical": CategoricalResponse,
 }
-RESPONSES = ("normal", *HELD)
+RESPONSES = ("normal", *GLMS)
 PRECISIONS = ("noise", "coefficient", "center", "covariate")
-MAX_HELD_COEFFICIENTS = 300
+MAX_GLM_COEFFICIENTS = 300
 FLOOR_SHARE = 0.5
 
 
@@ -75,21 +75,21 @@ def response_family(
     """The family of the response's (row, column) values: the response, the offset and the terms."""
     n_terms, has_intercept = len(columns) - 2, columns[2].name == INTERCEPT
     n_predictors = max(len(columns[RESPONSE].levels) - 1, 1)
-    if n_predictors * n_terms > MAX_HELD_COEFFICIENTS:
+    if n_predictors * n_terms > MAX_GLM_COEFFICIENTS:
         raise ValueError(
             f"Each cluster would have {n_terms} coefficients for each of {n_predictors} classes, "
-            f"and the limit is {MAX_HELD_COEFFICIENTS} in all. Pool classes, or drop terms."
+            f"and the limit is {MAX_GLM_COEFFICIENTS} in all. Pool classes, or drop terms."
         )
     if precisions is None:
         if response != "normal":
-            return HELD[response].for_clusters(values, has_intercept, orthogonal, n_predictors)
+            return GLMS[response].for_clusters(values, has_intercept, orthogonal, n_predictors)
         if is_local:
             return NormalResponse.for_clusters(values, has_intercept, orthogonal)
         return NormalResponse.for_one_line(values, has_intercept)
     unscaled: dict[str, Any] = {"center": np.zeros(len(columns)), "spread": np.ones(len(columns))}
     strength = precisions["coefficient"]
     if response != "normal":
-        return HELD[response](n_predictors=n_predictors, strength=strength, **unscaled)
+        return GLMS[response](n_predictors=n_predictors, strength=strength, **unscaled)
     variance = 1 / precisions["noise"]
     return NormalResponse(strength=strength * variance, variance=variance, **unscaled)
 

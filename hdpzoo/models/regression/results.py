@@ -8,7 +8,7 @@ import xarray as xr
 
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.regression_base import COEFFICIENTS, RESPONSE, Response
-from hdpzoo.families.regression_held import CategoricalResponse
+from hdpzoo.families.regression_glm import CategoricalResponse
 from hdpzoo.families.regression_normal import NOISE
 from hdpzoo.models.mixture import results as mixture
 from hdpzoo.models.regression.predictive import Predictive

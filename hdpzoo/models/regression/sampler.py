@@ -41,7 +41,7 @@ class RegressionSampler(MixtureSampler):
         self.moves = self.moves._replace(conditional_every=1)
         cost = sweep_cost(self.problem, self.moves, settings.pilot.shares)
         family = response_of(settings.product)
-        cost *= HELD_COST * family.n_predictors if family.kernels.weigh else 1.0
+        cost *= HELD_COST * family.n_predictors if family.kernels.log_importance else 1.0
         self.max_sweeps = int(np.clip(MOST_COST / cost, 1, self.max_sweeps))
         self.sweeps = min(self.sweeps, self.max_sweeps)
 

@@ -15,10 +15,10 @@ from hdpzoo.data.arguments import whole_number
 from hdpzoo.data.documents import read_documents
 from hdpzoo.data.folding import fold
 from hdpzoo.data.pruning import read_pruning
+from hdpzoo.distributions.large_state import given_seating, numpy_call, seating
+from hdpzoo.distributions.recording import record_only
+from hdpzoo.distributions.sticks import stick_breaking
 from hdpzoo.graph.builder import Builder, HyperparameterLike
-from hdpzoo.graph.distributions import stick_breaking
-from hdpzoo.graph.large_state import given_seating, numpy_call, seating
-from hdpzoo.graph.recording import record_only
 from hdpzoo.models.topics.layout import document_of, encode_index, unfold
 from hdpzoo.models.topics.lists import MAX_TOPICS
 from hdpzoo.models.topics.sampler import TopicSampler
@@ -97,7 +97,7 @@ def hdp_topics(
         smoothing = builder.hyperparameter("smoothing", smoothing, _smoothing_prior)
         pilot = run_pilot(tokens, builder.hyperparameters)
         length = int(truncation or pilot.truncation)
-        weights, log_weights = stick_breaking(builder, top, 0.0, length)
+        weights, log_weights = stick_breaking(builder.dim, top, 0.0, length)
         record_only(
             "nothing",
             builder.model["sticks"],

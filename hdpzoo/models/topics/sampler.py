@@ -7,6 +7,7 @@ import numpy as np
 
 from hdpzoo.data.documents import ADVICE
 from hdpzoo.data.stripes import STATISTIC
+from hdpzoo.engine.stopping import batches
 from hdpzoo.graph.sampler import (
     STICK_STATISTICS,
     Chain,
@@ -15,7 +16,6 @@ from hdpzoo.graph.sampler import (
     Sampler,
     stick_statistics,
 )
-from hdpzoo.graph.stopping import batches
 from hdpzoo.kernels.sticks import UNOCCUPIED, break_sticks
 from hdpzoo.models.topics.franchise import CONCENTRATION
 from hdpzoo.models.topics.kept import Kept, read_state, state_striper, write_state

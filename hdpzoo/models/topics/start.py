@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from hdpzoo.data.documents import ADVICE
 from hdpzoo.data.memory import check_memory
-from hdpzoo.graph.sampler import Hyperparameter
+from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.topics.franchise import CONCENTRATION
 from hdpzoo.models.topics.kept import Kept

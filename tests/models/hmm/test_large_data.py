@@ -10,8 +10,7 @@ import hdpzoo as hz
 from hdpzoo.data.sequences import read_sequences
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.product import Product
-from hdpzoo.graph.sampler import Hyperparameter
-from hdpzoo.kernels.hyperparameters import FIXED
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.chain import HmmChain, Moves, Problem
 from hdpzoo.models.hmm.franchise import Priors

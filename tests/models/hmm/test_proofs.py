@@ -9,9 +9,8 @@ import hdpzoo as hz
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.product import Product
 from hdpzoo.graph.priors import tabulate
-from hdpzoo.graph.sampler import Hyperparameter
 from hdpzoo.kernels.draws import count_openings
-from hdpzoo.kernels.hyperparameters import FIXED
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.chain import HmmChain, Moves, Problem
 from hdpzoo.models.hmm.dynamics import change_points

@@ -3,11 +3,10 @@
 import numpy as np
 
 from hdpzoo.data.table import read_frame
+from hdpzoo.engine.chain import MixtureChain, Problem
+from hdpzoo.engine.sweep import Moves
 from hdpzoo.families.product import Product
-from hdpzoo.graph.sampler import Hyperparameter
-from hdpzoo.kernels.hyperparameters import FIXED
-from hdpzoo.models.mixture.chain import MixtureChain, Problem
-from hdpzoo.models.mixture.sweep import Moves
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 
 NO_MOVES = Moves(collapsed_rows=0, split_merges=0, tables=0, conditional_every=1, conditional=False)
 

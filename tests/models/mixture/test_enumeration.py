@@ -11,8 +11,8 @@ from scipy.special import gammaln, logsumexp
 from scipy.stats import qmc
 
 import hdpzoo as hz
+from hdpzoo.engine.chain import Draw, MixtureChain
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.mixture.chain import Draw, MixtureChain
 from hdpzoo.models.mixture.posterior import Posterior
 from hdpzoo.stats.fit import Fit
 from tests import exact

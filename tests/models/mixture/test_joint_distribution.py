@@ -8,9 +8,8 @@ from scipy import stats
 import hdpzoo as hz
 from hdpzoo.families import gaussian
 from hdpzoo.graph.priors import tabulate
-from hdpzoo.graph.sampler import Hyperparameter
 from hdpzoo.kernels import components
-from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA
+from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA, Hyperparameter
 from tests.models.mixture.chains import NO_MOVES, make_chain
 from tests.proofs import assert_means, assert_same_means
 

@@ -12,8 +12,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from hdpzoo.graph.priors import tabulate
-from hdpzoo.graph.sampler import Hyperparameter
-from hdpzoo.kernels.hyperparameters import FIXED
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.models.ngram.joint import log_dishes
 from hdpzoo.models.ngram.per_context import GRID
 from hdpzoo.models.ngram.predictor import build_predictor, predict_words

@@ -3,9 +3,8 @@
 import numpy as np
 
 from hdpzoo.data.columns import Column
-from hdpzoo.graph.sampler import Hyperparameter
-from hdpzoo.kernels.hyperparameters import FIXED
-from hdpzoo.models.mixture.chain import MixtureChain, Problem
+from hdpzoo.engine.chain import MixtureChain, Problem
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.models.regression.priors import join
 
 UNSCALED = {"center": np.zeros(4), "spread": np.ones(4)}

@@ -11,7 +11,7 @@ from scipy.special import log_softmax, logsumexp, roots_hermitenorm
 
 import hdpzoo as hz
 from hdpzoo.families.regression_centers import Centers
-from hdpzoo.families.regression_held import BernoulliResponse, CategoricalResponse, PoissonResponse
+from hdpzoo.families.regression_glm import BernoulliResponse, CategoricalResponse, PoissonResponse
 from hdpzoo.families.regression_normal import NormalResponse
 from tests.models.mixture.chains import NO_MOVES
 from tests.models.mixture.test_enumeration import log_franchise_prior, posterior

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from hdpzoo.families import regression_normal_kernels as normal
 from hdpzoo.families.regression_base import MEAN, STRENGTH
 from hdpzoo.families.regression_centers import Centers
-from hdpzoo.families.regression_held import BernoulliResponse, CategoricalResponse, PoissonResponse
+from hdpzoo.families.regression_glm import BernoulliResponse, CategoricalResponse, PoissonResponse
 from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.kernels import components
 from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA

@@ -13,8 +13,8 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import hdpzoo as hz
-from hdpzoo.graph.sampler import Chain, Hyperparameter
-from hdpzoo.kernels.hyperparameters import FIXED, Prior
+from hdpzoo.graph.sampler import Chain
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter, Prior
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.topics import rotation, states, sweep
 from hdpzoo.models.topics.kept import Kept, read_state

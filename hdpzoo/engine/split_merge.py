@@ -11,17 +11,17 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels import components
-from hdpzoo.kernels.draws import draw_below, draw_log_gamma, log_add
-from hdpzoo.kernels.hyperparameters import log_rising
-from hdpzoo.kernels.jit import kernel
-from hdpzoo.models.mixture.seating import (
+from hdpzoo.engine.seating import (
     Seating,
     close_cluster,
     has_room,
     open_cluster,
     relabel,
 )
+from hdpzoo.kernels import components
+from hdpzoo.kernels.draws import draw_below, draw_log_gamma, log_add
+from hdpzoo.kernels.hyperparameters import log_rising
+from hdpzoo.kernels.jit import kernel
 
 # A half's predictive is recomputed once it has grown by this share. Any rule is valid.
 REFRESH_GROWTH = 0.1
@@ -91,7 +91,7 @@ def _allocate(
         shared = seating.offsets[first] + (first != second) * seating.offsets[second]
     components.clear(blocks, slot)
     components.clear(blocks, slot + 1)
-    due, collapsed = scratch[2:4], blocks[: components.first_held(blocks)]
+    due, collapsed = scratch[2:4], blocks[: components.n_collapsed(blocks)]
     due[0] = due[1] = 0.0
     log_probability, probability = 0.0, 1.0
     for i in range(rows.size):
@@ -148,13 +148,17 @@ def _log_held_odds(
     `lists` starts with `length` rows and their sides. Whichever state is proposed gets new atoms.
     """
     n_rows = lists.shape[1] - 1
-    total = -components.weigh(held, slots[2], lists[0, :length], n_rows, int(not is_split), rng)
+    total = -components.log_importance(
+        held, slots[2], lists[0, :length], n_rows, int(not is_split), rng
+    )
     for side in range(2):
         size = 0
         for i in range(length):
             lists[2, size] = lists[0, i]
             size += lists[1, i] == side
-        total += components.weigh(held, slots[side], lists[2, :size], n_rows, int(is_split), rng)
+        total += components.log_importance(
+            held, slots[side], lists[2, :size], n_rows, int(is_split), rng
+        )
     return total
 
 
@@ -171,7 +175,7 @@ def split_merge(
     first, second, empty = labels[seed], labels[other_seed], state.n_clusters
     is_split, halves, union = first == second, empty + 2, empty + 4
     threshold, log_odds, floor = -rng.standard_exponential(), 0.0, -np.inf
-    held = blocks[components.first_held(blocks) :]
+    held = blocks[components.n_collapsed(blocks) :]
 
     if not is_split:
         components.combine(blocks, first, second, 1.0, union)

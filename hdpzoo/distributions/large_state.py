@@ -20,8 +20,8 @@ from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_fun
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
-from hdpzoo.graph.distributions import Graph, custom
-from hdpzoo.graph.recording import record_only
+from hdpzoo.distributions.custom import Graph, custom
+from hdpzoo.distributions.recording import record_only
 
 # draw(rng, *parameters), on NumPy arrays. It must pickle.
 type Draw = Callable[..., np.ndarray]

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from scipy.special import expit, gammaln, logsumexp, roots_hermitenorm, wrightomega
 
 from hdpzoo.data.columns import Column
-from hdpzoo.families import regression_held_kernels as compiled
+from hdpzoo.families import regression_glm_kernels as compiled
 from hdpzoo.families.base import Kernels, Layout, Scope, is_count
 from hdpzoo.families.regression_base import (
     MEAN,
@@ -31,7 +31,7 @@ NODES, NODE_WEIGHTS = roots_hermitenorm(24)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class HeldResponse(Response, abstract=True):
+class GlmResponse(Response, abstract=True):
     """A response whose coefficients are N(mean, 1 / strength)."""
 
     is_count: ClassVar[bool] = False
@@ -70,7 +70,7 @@ class HeldResponse(Response, abstract=True):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PoissonResponse(HeldResponse):
+class PoissonResponse(GlmResponse):
     """y ~ Poisson(exp(offset + β·z))."""
 
     name = "poisson_response"
@@ -127,7 +127,7 @@ def _softmax(odds: np.ndarray, totals: np.ndarray) -> None:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CategoricalResponse(HeldResponse):
+class CategoricalResponse(GlmResponse):
     """The multinomial logit: each class but the first has log odds β_class·z against the first."""
 
     name = "categorical_response"

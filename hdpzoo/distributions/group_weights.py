@@ -7,8 +7,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from hdpzoo.graph.distributions import custom, log_gamma_draw
-from hdpzoo.graph.recording import record_only
+from hdpzoo.distributions.custom import custom
+from hdpzoo.distributions.recording import record_only
+from hdpzoo.distributions.sticks import log_gamma_draw
 from hdpzoo.kernels.group_weights import LOG_TINY_SHAPE
 
 LOWEST_SCORE = -700.0  # its sinh is still a float

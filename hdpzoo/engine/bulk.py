@@ -11,6 +11,8 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.engine.seating import Seating
+from hdpzoo.engine.sweep import draw_atoms
 from hdpzoo.families.components import Components
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
@@ -20,8 +22,6 @@ from hdpzoo.kernels.gammas import draw_log_gammas
 from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.kernels.pointers import view
 from hdpzoo.kernels.team import Team, cut
-from hdpzoo.models.mixture.seating import Seating
-from hdpzoo.models.mixture.sweep import draw_atoms
 
 # A cluster with at least this share of the rows finds its anchor by trying rows at random.
 COMMON = 0.002

@@ -103,7 +103,7 @@ def gather(rows: np.ndarray, members: np.ndarray, prior: np.ndarray) -> glm.Prob
     return glm.Problem(is_count, response, terms, offsets, prior[MEAN], prior[STRENGTH], *scratch)
 
 
-def weigh(
+def log_importance(
     record: np.ndarray,
     rows: np.ndarray,
     members: np.ndarray,
@@ -177,7 +177,7 @@ def _learn_given_deviations(
             atoms[k, a] = mean[a] + factor * atoms[k, a]
 
 
-def revise(
+def update_atoms(
     records: np.ndarray,
     atoms: np.ndarray,
     labels: np.ndarray,

@@ -6,6 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.engine.franchise import Franchise, update_top_level
+from hdpzoo.engine.gibbs import births_and_deaths, collapsed_gibbs, conditional_gibbs
+from hdpzoo.engine.seating import Seating, set_offsets
+from hdpzoo.engine.split_merge import split_merge
 from hdpzoo.kernels import components
 from hdpzoo.kernels.draws import draw_log_dirichlet
 from hdpzoo.kernels.group_weights import draw_scores
@@ -18,10 +22,6 @@ from hdpzoo.kernels.hyperparameters import (
 )
 from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks, break_sticks
-from hdpzoo.models.mixture.franchise import Franchise, update_top_level
-from hdpzoo.models.mixture.gibbs import births_and_deaths, collapsed_gibbs, conditional_gibbs
-from hdpzoo.models.mixture.seating import Seating, set_offsets
-from hdpzoo.models.mixture.split_merge import split_merge
 
 
 class Moves(NamedTuple):
@@ -50,7 +50,7 @@ def draw_atoms(seating: Seating, blocks: np.ndarray, rng: Generator) -> None:
     for slot in range(n_clusters):
         components.draw(blocks, slot, slot, rng)
     components.learn(blocks, n_clusters, rng)
-    components.revise(blocks, n_clusters, seating.labels, rng)
+    components.update_atoms(blocks, n_clusters, seating.labels, rng)
 
 
 @kernel
@@ -155,8 +155,10 @@ def draw_measure(
     for position in range(sticks.atoms.size):
         slot = empty if sticks.atoms[position] == UNOCCUPIED else sticks.atoms[position]
         components.draw(blocks, slot, position + (position >= n_sticks), rng)
-    held = blocks[components.first_held(blocks) :]
-    logp = partition_logp(seating, blocks) + components.log_held(held, seating.labels, np.empty(1))
+    held = blocks[components.n_collapsed(blocks) :]
+    logp = partition_logp(seating, blocks) + components.log_uncollapsed(
+        held, seating.labels, np.empty(1)
+    )
     return sticks, logp, math.exp(entropy)
 
 

@@ -6,6 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.engine.seating import (
+    Seating,
+    close_cluster,
+    has_room,
+    open_cluster,
+    relabel,
+    set_offsets,
+)
 from hdpzoo.kernels import components
 from hdpzoo.kernels.draws import draw_index, draw_log_dirichlet, draw_table_count
 from hdpzoo.kernels.hyperparameters import (
@@ -14,14 +22,6 @@ from hdpzoo.kernels.hyperparameters import (
     update_group_concentration,
 )
 from hdpzoo.kernels.jit import kernel
-from hdpzoo.models.mixture.seating import (
-    Seating,
-    close_cluster,
-    has_room,
-    open_cluster,
-    relabel,
-    set_offsets,
-)
 
 NO_ROW = -1
 
@@ -83,8 +83,8 @@ def _move_table(
     table, trial, without = empty + 2, empty + 3, empty + 4
     is_alone = table_counts[old] == 1
     weights, peak = scratch[: empty + 1], -np.inf
-    held, densities = blocks[components.first_held(blocks) :], scratch[empty + 1 : 2 * empty + 2]
-    components.offer(held, empty, old if is_alone else -1, rng)
+    held, densities = blocks[components.n_collapsed(blocks) :], scratch[empty + 1 : 2 * empty + 2]
+    components.draw_auxiliary(held, empty, old if is_alone else -1, rng)
     components.copy(held, old, without)
     components.clear(blocks, table)
     for k in range(empty + 1):

@@ -3,19 +3,19 @@
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels import components
-from hdpzoo.kernels.components import TILE
-from hdpzoo.kernels.draws import draw_below, draw_index, draw_log_gamma
-from hdpzoo.kernels.exponentials import exp_of_negative, exponentiate_columns
-from hdpzoo.kernels.jit import fused, kernel
-from hdpzoo.kernels.pointers import view
-from hdpzoo.models.mixture.seating import (
+from hdpzoo.engine.seating import (
     Seating,
     close_cluster,
     has_room,
     open_cluster,
     relabel,
 )
+from hdpzoo.kernels import components
+from hdpzoo.kernels.components import TILE
+from hdpzoo.kernels.draws import draw_below, draw_index, draw_log_gamma
+from hdpzoo.kernels.exponentials import exp_of_negative, exponentiate_columns
+from hdpzoo.kernels.jit import fused, kernel
+from hdpzoo.kernels.pointers import view
 
 
 @kernel
@@ -40,7 +40,7 @@ def _weigh_row(
     old, group, offsets = seating.labels[row], seating.groups[row], seating.offsets
     is_alone, empty = seating.sizes[old] == 1, out.size - 1
     if held.size:
-        components.offer(held, empty, old if is_alone else -1, rng)
+        components.draw_auxiliary(held, empty, old if is_alone else -1, rng)
     components.log_predictive(blocks, 0, row, -1 if is_alone else old, out)
     if is_alone:
         out[old] = -np.inf
@@ -91,7 +91,7 @@ def collapsed_gibbs(
 
     The run goes round the rows `among`, or round all if that is empty.
     """
-    labels, held = seating.labels, blocks[components.first_held(blocks) :]
+    labels, held = seating.labels, blocks[components.n_collapsed(blocks) :]
     length = among.size if among.size else labels.size
     place = draw_below(length, rng)
     for _ in range(n_visits):
@@ -128,7 +128,7 @@ def births_and_deaths(
     birth. Here the odds of a birth are N/S times as high, where S rows then sit alone.
     """
     labels, sizes = seating.labels, seating.sizes
-    held = blocks[components.first_held(blocks) :]
+    held = blocks[components.n_collapsed(blocks) :]
     for _ in range(n_attempts):
         empty, n_alone = seating.header[0].n_clusters, 0
         for k in range(empty):

@@ -6,17 +6,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.engine.bulk import Bulk, draw_labels, log_densities
+from hdpzoo.engine.franchise import Franchise
+from hdpzoo.engine.seating import HEADER, SCRATCH_SLOTS, Seating, set_offsets
+from hdpzoo.engine.sweep import Moves, Workspace, run_sweeps, visit_atoms
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
-from hdpzoo.graph.sampler import Hyperparameter
 from hdpzoo.kernels import components
 from hdpzoo.kernels.components import TILE
+from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.kernels.seeding import seed_partition
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.mixture.bulk import Bulk, draw_labels, log_densities
-from hdpzoo.models.mixture.franchise import Franchise
-from hdpzoo.models.mixture.seating import HEADER, SCRATCH_SLOTS, Seating, set_offsets
-from hdpzoo.models.mixture.sweep import Moves, Workspace, run_sweeps, visit_atoms
 
 MAX_CLUSTERS = 5000
 SETTLING_VISITS = 30

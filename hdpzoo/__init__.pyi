@@ -63,6 +63,6 @@ from .results import log_density as log_density
 from .results import membership as membership
 from .results import partition as partition
 from .results import relabel as relabel
-from .stats.summary import ConvergenceWarning as ConvergenceWarning
+from .stats.answers import ConvergenceWarning as ConvergenceWarning
 from .stats.summary import summary as summary
 from .stats.truncation import TruncationWarning as TruncationWarning

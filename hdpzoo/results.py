@@ -15,6 +15,7 @@ from arviz_base import rcParams
 
 from hdpzoo.data.arguments import Seed, probability
 from hdpzoo.stats import partitions
+from hdpzoo.stats.answers import CLUSTERS, DENSITY, reports
 from hdpzoo.stats.clusters import MOST_LABEL_DRAWS
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.partitions import CredibleBall
@@ -34,6 +35,7 @@ def results_of(
     raise ValueError(f"`{function}` does not apply to a {fit.kind} model.")
 
 
+@reports(DENSITY)
 def log_density(
     idata: xr.DataTree, new: Any, groups: Any = None, *, name: str | None = None
 ) -> np.ndarray:
@@ -63,6 +65,7 @@ def log_density(
     return results_of(idata, name, "log_density", "log_density").log_density(new, groups)
 
 
+@reports(DENSITY)
 def density(
     idata: xr.DataTree, points: Any, groups: Any = None, *, name: str | None = None
 ) -> xr.DataArray:
@@ -79,6 +82,7 @@ def density(
     return results_of(idata, name, "density", "density").density(points, groups)
 
 
+@reports(CLUSTERS)
 def partition(
     idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0
 ) -> np.ndarray | pd.Series:
@@ -105,6 +109,7 @@ def partition(
     return results_of(idata, name, "partition", "partition", random_seed).partition
 
 
+@reports(CLUSTERS)
 def coclustering(
     idata: xr.DataTree, *, rows: Any = None, name: str | None = None, random_seed: Seed = 0
 ) -> np.ndarray:
@@ -130,6 +135,7 @@ def coclustering(
     return partitions.coclustering(results.draw_labels(2 * MOST_LABEL_DRAWS, chosen))
 
 
+@reports(CLUSTERS)
 def credible_ball(
     idata: xr.DataTree,
     *,
@@ -164,6 +170,7 @@ def credible_ball(
     return partitions.credible_ball(results.labels, share)
 
 
+@reports(CLUSTERS)
 def clusters(idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0) -> pd.DataFrame:
     """A row for each cluster of `partition`: its size, and its mean weight and parameters.
 
@@ -179,6 +186,7 @@ def clusters(idata: xr.DataTree, *, name: str | None = None, random_seed: Seed =
     return results_of(idata, name, "clusters", "clusters", random_seed).clusters()
 
 
+@reports(CLUSTERS)
 def relabel(idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0) -> xr.DataTree:
     """The weights and parameters along a `cluster` dim that means the same in every draw.
 
@@ -196,6 +204,7 @@ def relabel(idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 
     return xr.DataTree.from_dict({"posterior": aligned})
 
 
+@reports(CLUSTERS)
 def membership(
     idata: xr.DataTree,
     new: Any = None,
@@ -219,6 +228,7 @@ def membership(
     return results_of(idata, name, "membership", "membership", random_seed).membership(new, groups)
 
 
+@reports(CLUSTERS)
 def group_weights(
     idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0
 ) -> pd.DataFrame:
@@ -237,6 +247,7 @@ def group_weights(
     return results_of(idata, name, "group_weights", "group_weights", random_seed).group_weights()
 
 
+@reports(DENSITY)
 def impute(idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0) -> xr.Dataset:
     """Posterior draws of the missing cells.
 

@@ -14,6 +14,7 @@ import hdpzoo
 
 ROOT = Path(hdpzoo.__file__).parent
 LAYERS = [
+    "progress",
     "kernels",
     "data",
     "stats",

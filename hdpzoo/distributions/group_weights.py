@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
+from scipy.special import softmax
 
 from hdpzoo.distributions.custom import custom
 from hdpzoo.distributions.recording import record_only
@@ -29,6 +30,16 @@ def _logp(scores: TensorVariable, log_shapes: TensorVariable) -> TensorVariable:
 
 def _log_gammas(scores: TensorVariable) -> TensorVariable:
     return pt.sinh(pt.maximum(scores, LOWEST_SCORE))
+
+
+def log_gammas_of(scores: np.ndarray) -> np.ndarray:
+    """The logs of the gamma variables that these scores stand for."""
+    return np.sinh(np.maximum(scores, LOWEST_SCORE))
+
+
+def weights_of(scores: np.ndarray) -> np.ndarray:
+    """The weights along the last axis of `scores`."""
+    return softmax(log_gammas_of(scores), axis=-1)
 
 
 def dirichlet_rows(

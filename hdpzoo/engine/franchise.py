@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from hdpzoo.engine.seating import (
     Seating,
+    can_open,
     close_cluster,
-    has_room,
     open_cluster,
     relabel,
     set_offsets,
@@ -22,8 +22,10 @@ from hdpzoo.kernels.hyperparameters import (
     update_group_concentration,
 )
 from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.tallies import VISITED, count_proposal
 
 NO_ROW = -1
+ROWS_PER_MOVE = 200  # seating this many rows is about as much work as moving one table
 
 
 class Franchise(NamedTuple):
@@ -73,8 +75,8 @@ def _move_table(
     following: np.ndarray,
     scratch: np.ndarray,
     rng: Generator,
-) -> None:
-    """Redraw a table's dish, with β integrated out.
+) -> int:
+    """Redraw a table's dish, with β integrated out (Teh et al. 2006). Return the rows that moved.
 
     p(k) ∝ m_k · p(the table's rows | the dish's other rows), with γ in place of m_k for a new dish.
     """
@@ -83,17 +85,20 @@ def _move_table(
     table, trial, without = empty + 2, empty + 3, empty + 4
     is_alone = table_counts[old] == 1
     weights, peak = scratch[: empty + 1], -np.inf
-    held, densities = blocks[components.n_collapsed(blocks) :], scratch[empty + 1 : 2 * empty + 2]
-    components.draw_auxiliary(held, empty, old if is_alone else -1, rng)
-    components.copy(held, old, without)
+    uncollapsed, densities = (
+        blocks[components.n_collapsed(blocks) :],
+        scratch[empty + 1 : 2 * empty + 2],
+    )
+    components.draw_auxiliary(uncollapsed, empty, old if is_alone else -1, rng)
+    components.copy(uncollapsed, old, without)
     components.clear(blocks, table)
     for k in range(empty + 1):
         weights[k] = 0.0
     row = head
     while row != NO_ROW:
         components.add(blocks, table, row, 1.0)
-        if held.size:
-            components.log_predictive(held, 0, row, -1, densities)
+        if uncollapsed.size:
+            components.log_predictive(uncollapsed, 0, row, -1, densities)
             for k in range(empty + 1):
                 weights[k] += densities[k]
         row = following[row]
@@ -116,8 +121,8 @@ def _move_table(
         weights[k] = math.exp(weights[k] - peak)
         total += weights[k]
     new = draw_index(weights, total, rng)
-    if new == old or (new == empty and (is_alone or not has_room(seating))):
-        return
+    if new == old or (new == empty and (is_alone or not can_open(seating))):
+        return 0
     if new == empty:
         open_cluster(seating, blocks, empty, 0.0)
         table_counts[new] = 0
@@ -126,13 +131,14 @@ def _move_table(
     components.copy(blocks, without, old)
     table_counts[old] -= 1
     table_counts[new] += 1
-    row = head
+    row, n_moved = head, 0
     while row != NO_ROW:
         relabel(seating, row, new)
-        row = following[row]
+        row, n_moved = following[row], n_moved + 1
     if is_alone:
         table_counts[old] = table_counts[empty - 1]
         close_cluster(seating, blocks, old, empty)
+    return n_moved
 
 
 @kernel
@@ -141,18 +147,23 @@ def update_top_level(
     blocks: np.ndarray,
     franchise: Franchise,
     priors: tuple[Prior, Prior],
-    table_moves: int,
+    rate: float,
+    tally: np.ndarray,
     lists: np.ndarray,
     scratch: np.ndarray,
     rng: Generator,
 ) -> None:
-    """Draw the tables, move about `table_moves` of them, then draw γ, α and β given them."""
+    """Draw the tables, move `rate` of them on average, then draw γ, α and β."""
     state, table_counts = seating.header[0], franchise.table_counts
-    if table_moves:
+    # Seating visits every row, so it is done only for enough moves to be worth that.
+    n_moves = max(rate, seating.labels.size / ROWS_PER_MOVE)
+    if rng.random() * n_moves < rate:
         n_tables = _seat(seating, franchise, lists, rng)
+        tally[VISITED] += seating.labels.size / ROWS_PER_MOVE
         for head in lists[0, :n_tables]:
-            if rng.random() * n_tables < table_moves:
-                _move_table(seating, blocks, table_counts, head, lists[1], scratch, rng)
+            if rng.random() * n_tables < n_moves:
+                moved = _move_table(seating, blocks, table_counts, head, lists[1], scratch, rng)
+                count_proposal(tally, 1, moved)
     else:
         n_tables = 0
         for k in range(state.n_clusters):

@@ -38,7 +38,6 @@ class Seating(NamedTuple):
     sizes: np.ndarray  # (slot)
     offsets: np.ndarray  # (slot)
     log_masses: np.ndarray  # (slot): log β
-    anchors: np.ndarray  # (slot): a row that was last seen there, and may have left
 
 
 @kernel
@@ -57,7 +56,7 @@ def set_offsets(seating: Seating) -> None:
 
 
 @kernel
-def has_room(seating: Seating) -> bool:
+def can_open(seating: Seating) -> bool:
     """Whether another cluster can open. If not, the run is marked as having hit its limit."""
     state = seating.header[0]
     state.is_full |= state.n_clusters + 1 + SCRATCH_SLOTS >= seating.sizes.size
@@ -88,12 +87,8 @@ def close_cluster(seating: Seating, blocks: np.ndarray, slot: int, heir: int) ->
     log_masses, labels = seating.log_masses, seating.labels
     log_masses[heir] = log_add(log_masses[heir], log_masses[slot])
     if slot != last:
-        anchor = seating.anchors[slot] = seating.anchors[last]
-        if seating.sizes[last] == 1 and labels[anchor] == last:
-            labels[anchor] = slot
-        else:
-            for row in range(labels.size):
-                labels[row] = slot if labels[row] == last else labels[row]
+        for row in range(labels.size):
+            labels[row] = slot if labels[row] == last else labels[row]
         for group in range(seating.counts.shape[1]):
             seating.counts[slot, group], seating.counts[last, group] = (
                 seating.counts[last, group],

@@ -3,7 +3,7 @@
 Two rows are picked. If they share a cluster, each seeds a half, and its other rows join the halves
 in random order, by their predictive densities. If they do not, the same allocation gives the chance
 of the reverse move. In a hierarchical mixture, the cluster's top-level weight is split as well.
-Atoms that are held, and not integrated out, take no part in the deal, and are proposed after it.
+Atoms that are not integrated out take no part in the allocation, and are proposed after it.
 """
 
 import math
@@ -13,8 +13,8 @@ from numpy.random import Generator
 
 from hdpzoo.engine.seating import (
     Seating,
+    can_open,
     close_cluster,
-    has_room,
     open_cluster,
     relabel,
 )
@@ -25,6 +25,7 @@ from hdpzoo.kernels.jit import kernel
 
 # A half's predictive is recomputed once it has grown by this share. Any rule is valid.
 REFRESH_GROWTH = 0.1
+SCAN_RATIO = 64  # the labels that can be scanned for the work of allocating one row
 
 
 @kernel
@@ -78,11 +79,11 @@ def _allocate(
     floor: float,
     scratch: np.ndarray,
     rng: Generator,
-) -> float:
-    """Deal `rows` out to two scratch slots, and return the log probability of the deal.
+) -> tuple[float, int]:
+    """Allocate `rows` to two scratch slots. Return that log probability, and the rows visited.
 
-    The first two rows are the seeds. For a split the deal is random, and is written to `sides`. For
-    a merge each row goes back to its seed, and the deal is abandoned once it falls below `floor`.
+    The first two rows are the seeds. For a split the `sides` are drawn. For a merge each row goes
+    back to its seed, until the log probability falls below `floor`.
     """
     state, labels, counts, sizes = seating.header[0], seating.labels, seating.counts, seating.sizes
     slot, first, second = state.n_clusters + 2, labels[rows[0]], labels[rows[1]]
@@ -120,7 +121,7 @@ def _allocate(
         if sizes[slot + side] >= due[side]:
             components.refresh(blocks, slot + side)
             due[side] = sizes[slot + side] * (1 + REFRESH_GROWTH)
-    return log_probability + math.log(probability)
+    return log_probability + math.log(probability), sizes[slot] + sizes[slot + 1]
 
 
 @kernel
@@ -135,21 +136,21 @@ def _gather(labels: np.ndarray, first: int, second: int, rows: np.ndarray) -> in
 
 
 @kernel
-def _log_held_odds(
-    held: np.ndarray,
+def _log_uncollapsed_odds(
+    uncollapsed: np.ndarray,
     slots: tuple[int, int, int],
     length: int,
     lists: np.ndarray,
     is_split: bool,
     rng: Generator,
 ) -> float:
-    """The held atoms' part in the odds of two halves against their union, in these three `slots`.
+    """The uncollapsed atoms' part in the odds of two halves against their union, in `slots`.
 
     `lists` starts with `length` rows and their sides. Whichever state is proposed gets new atoms.
     """
     n_rows = lists.shape[1] - 1
     total = -components.log_importance(
-        held, slots[2], lists[0, :length], n_rows, int(not is_split), rng
+        uncollapsed, slots[2], lists[0, :length], n_rows, int(not is_split), rng
     )
     for side in range(2):
         size = 0
@@ -157,25 +158,30 @@ def _log_held_odds(
             lists[2, size] = lists[0, i]
             size += lists[1, i] == side
         total += components.log_importance(
-            held, slots[side], lists[2, :size], n_rows, int(is_split), rng
+            uncollapsed, slots[side], lists[2, :size], n_rows, int(is_split), rng
         )
     return total
 
 
 @kernel
 def split_merge(
-    seating: Seating, blocks: np.ndarray, lists: np.ndarray, scratch: np.ndarray, rng: Generator
-) -> None:
-    """One Metropolis-Hastings attempt. `lists` and `scratch` are those of a `Workspace`."""
+    seating: Seating,
+    blocks: np.ndarray,
+    uncollapsed: np.ndarray | None,
+    lists: np.ndarray,
+    scratch: np.ndarray,
+    rng: Generator,
+) -> tuple[int, int]:
+    """One Metropolis-Hastings attempt. Return the numbers of rows that it visited and moved."""
     state, labels, log_masses = seating.header[0], seating.labels, seating.log_masses
-    if labels.size < 2 or not has_room(seating):
-        return
+    if labels.size < 2 or not can_open(seating):
+        return 0, 0
     seed = draw_below(labels.size, rng)
     other_seed = (seed + 1 + draw_below(labels.size - 1, rng)) % labels.size
     first, second, empty = labels[seed], labels[other_seed], state.n_clusters
     is_split, halves, union = first == second, empty + 2, empty + 4
     threshold, log_odds, floor = -rng.standard_exponential(), 0.0, -np.inf
-    held = blocks[components.n_collapsed(blocks) :]
+    length = 0
 
     if not is_split:
         components.combine(blocks, first, second, 1.0, union)
@@ -185,17 +191,19 @@ def split_merge(
         floor = threshold + _log_prior_odds(seating, (first, second), empty - 1, log_mass, log_odds)
         floor += components.log_marginal(blocks, first) + components.log_marginal(blocks, second)
         floor -= components.log_marginal(blocks, union)
-        if held.size:
+        if uncollapsed is not None:
             length = _gather(labels, seed, other_seed, lists[0])
             for i in range(length):
                 lists[1, i] = labels[lists[0, i]] == second
-            floor += _log_held_odds(held, (first, second, union), length, lists, False, rng)
-        # No deal has a probability above one, so most merges fail without a look at the rows.
+            floor += _log_uncollapsed_odds(
+                uncollapsed, (first, second, union), length, lists, False, rng
+            )
+        # No allocation has a probability above one, so most merges fail before one is made.
         if floor > 0.0:
-            return
+            return length, 0
 
     rows, sides = lists[0, : _gather(labels, seed, other_seed, lists[0])], lists[1]
-    log_proposal = _allocate(seating, blocks, rows, sides, floor, scratch, rng)
+    log_proposal, n_visited = _allocate(seating, blocks, rows, sides, floor, scratch, rng)
     is_accepted = log_proposal > floor
     if is_split:
         if state.is_hierarchical:
@@ -205,9 +213,12 @@ def split_merge(
         for half in range(halves, halves + 2):
             components.refresh(blocks, half)
             gain += components.log_marginal(blocks, half)
-        if held.size:
-            gain += _log_held_odds(held, (halves, halves + 1, first), rows.size, lists, True, rng)
+        if uncollapsed is not None:
+            gain += _log_uncollapsed_odds(
+                uncollapsed, (halves, halves + 1, first), rows.size, lists, True, rng
+            )
         is_accepted = gain - components.log_marginal(blocks, first) - log_proposal > threshold
+    n_moved = min(seating.sizes[halves], seating.sizes[halves + 1]) * is_accepted
     for half in range(halves, halves + 2):
         seating.sizes[half] = 0
         for group in range(seating.counts.shape[1]):
@@ -224,3 +235,4 @@ def split_merge(
         for row in rows:
             relabel(seating, row, first)
         close_cluster(seating, blocks, second, first)
+    return max(length, n_visited) + labels.size // SCAN_RATIO, n_moved

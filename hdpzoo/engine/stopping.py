@@ -22,7 +22,7 @@ CHECK_STOP: ContextVar[Callable[[], None]] = ContextVar("check_stop", default=la
 
 def batches(sweeps: int, size: int) -> Iterator[int]:
     """A draw's sweeps, `size` at a time, because compiled code is deaf to Ctrl-C."""
-    for done in range(0, sweeps, size):
+    for done in range(0, max(sweeps, 1), size):
         if done:
             CHECK_STOP.get()()
         yield min(size, sweeps - done)

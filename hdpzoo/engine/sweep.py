@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.engine.blocked import blocked_gibbs
 from hdpzoo.engine.franchise import Franchise, update_top_level
-from hdpzoo.engine.gibbs import births_and_deaths, collapsed_gibbs, conditional_gibbs
+from hdpzoo.engine.gibbs import collapsed_gibbs
 from hdpzoo.engine.seating import Seating, set_offsets
 from hdpzoo.engine.split_merge import split_merge
 from hdpzoo.kernels import components
@@ -22,48 +23,18 @@ from hdpzoo.kernels.hyperparameters import (
 )
 from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks, break_sticks
+from hdpzoo.kernels.tallies import count_pass, count_proposal, draw_attempts
 
-
-class Moves(NamedTuple):
-    """How much of each move goes into a sweep. Every choice leaves the posterior unchanged."""
-
-    collapsed_rows: int
-    split_merges: int
-    tables: int
-    conditional_every: int  # sweeps between two visits to the atoms
-    conditional: bool  # whether the labels are redrawn while the atoms are at hand
-    births: int = 0
-    in_bulk: bool = False  # whether `bulk.py` makes the visits to the atoms
-    chance: float = 1.0  # that a sweep has its split-merges and moves of tables
+# Each move's attempts per sweep, until warm-up knows better. The last needs groups.
+MOVES = {"blocked_gibbs": 1.0, "collapsed_gibbs": 0.2, "split_merge": 1.0, "table_gibbs": 2.0}
+BLOCKED, COLLAPSED, SPLIT_MERGE, TABLES = range(4)
 
 
 class Workspace(NamedTuple):
-    floats: np.ndarray  # room for a tile of densities in every slot, and one tile more
+    rates: np.ndarray  # of the moves. Any choice leaves the posterior unchanged
+    tallies: np.ndarray
+    floats: np.ndarray  # two for each slot
     lists: np.ndarray  # five rows of integers, longer than the data
-    outliers: np.ndarray  # the rows to which collapsed visits are kept, if any
-
-
-@kernel
-def draw_atoms(seating: Seating, blocks: np.ndarray, rng: Generator) -> None:
-    """Draw the occupied atoms, and the base measure given them."""
-    n_clusters = seating.header[0].n_clusters
-    for slot in range(n_clusters):
-        components.draw(blocks, slot, slot, rng)
-    components.learn(blocks, n_clusters, rng)
-    components.update_atoms(blocks, n_clusters, seating.labels, rng)
-
-
-@kernel
-def visit_atoms(
-    seating: Seating, blocks: np.ndarray, relabels: bool, scratch: np.ndarray, rng: Generator
-) -> None:
-    """Draw the atoms, then all that is simplest given them, and integrate them out again."""
-    n_clusters = seating.header[0].n_clusters
-    draw_atoms(seating, blocks, rng)
-    if relabels:
-        conditional_gibbs(seating, blocks, scratch, rng)
-    components.complete(blocks, n_clusters, seating.labels, rng)
-    components.tally(blocks, n_clusters + 1, seating.labels)
 
 
 @kernel
@@ -78,34 +49,39 @@ def update_process(seating: Seating, priors: tuple[Prior, Prior], rng: Generator
     set_offsets(seating)
 
 
-@kernel
+@compiled
 def run_sweeps(
     seating: Seating,
     blocks: np.ndarray,
+    uncollapsed: np.ndarray | None,
     franchise: Franchise | None,
     priors: tuple[Prior, Prior],
-    moves: Moves,
     work: Workspace,
     n_sweeps: int,
+    is_whole: bool,
     rng: Generator,
 ) -> None:
-    """Advance the chain. `priors` are the concentration's, then the discount's or the groups'."""
+    """Advance the chain. Unless `is_whole`, the caller makes the blocked move.
+
+    `priors` are the concentration's, then the discount's or the groups' concentration's.
+    """
+    (rates, tallies, floats, lists), n_rows = work, seating.labels.size
     set_offsets(seating)
-    for sweep in range(n_sweeps):
-        if sweep % moves.conditional_every == 0 and not moves.in_bulk:
-            visit_atoms(seating, blocks, moves.conditional, work.floats, rng)
-        collapsed_gibbs(seating, blocks, work.outliers, moves.collapsed_rows, work.floats, rng)
-        births_and_deaths(seating, blocks, moves.births, work.floats, rng)
-        is_full = moves.chance == 1.0 or rng.random() < moves.chance
-        for _ in range(moves.split_merges * is_full):
-            split_merge(seating, blocks, work.lists, work.floats, rng)
+    for _ in range(n_sweeps):
+        if is_whole:
+            n_changed = blocked_gibbs(seating, blocks, rates[BLOCKED] > 0, rng)
+            count_pass(tallies[BLOCKED], n_rows, n_changed, n_rows)
+        n_visits = draw_attempts(rates[COLLAPSED] * n_rows, rng)
+        n_changed = collapsed_gibbs(seating, blocks, uncollapsed, n_visits, floats, rng)
+        count_pass(tallies[COLLAPSED], n_visits, n_changed, n_rows)
+        for _ in range(draw_attempts(rates[SPLIT_MERGE], rng)):
+            n_visits, n_changed = split_merge(seating, blocks, uncollapsed, lists, floats, rng)
+            count_proposal(tallies[SPLIT_MERGE], n_visits, n_changed)
         if franchise is None:
             update_process(seating, priors, rng)
         else:
-            tables = moves.tables * is_full
-            update_top_level(
-                seating, blocks, franchise, priors, tables, work.lists, work.floats, rng
-            )
+            rate, tally = rates[TABLES], tallies[TABLES]
+            update_top_level(seating, blocks, franchise, priors, rate, tally, lists, floats, rng)
 
 
 @kernel
@@ -130,12 +106,16 @@ def partition_logp(seating: Seating, blocks: np.ndarray) -> float:
 
 @compiled
 def draw_measure(
-    seating: Seating, blocks: np.ndarray, n_sticks: int, rng: Generator
+    seating: Seating,
+    blocks: np.ndarray,
+    uncollapsed: np.ndarray | None,
+    n_sticks: int,
+    rng: Generator,
 ) -> tuple[Sticks, float, float]:
     """Draw the random measure given the partition, and return its sticks and two statistics.
 
     The atoms are left in the slots of their sticks. Slot `n_sticks` gets one from the prior, for
-    what the sticks leave, and occupied atoms that found no room follow it.
+    what the sticks leave, and occupied atoms beyond the sticks follow it.
     """
     state = seating.header[0]
     empty = state.n_clusters
@@ -155,10 +135,9 @@ def draw_measure(
     for position in range(sticks.atoms.size):
         slot = empty if sticks.atoms[position] == UNOCCUPIED else sticks.atoms[position]
         components.draw(blocks, slot, position + (position >= n_sticks), rng)
-    held = blocks[components.n_collapsed(blocks) :]
-    logp = partition_logp(seating, blocks) + components.log_uncollapsed(
-        held, seating.labels, np.empty(1)
-    )
+    logp = partition_logp(seating, blocks)
+    if uncollapsed is not None:
+        logp += components.log_uncollapsed(uncollapsed, seating.labels, np.empty(1))
     return sticks, logp, math.exp(entropy)
 
 

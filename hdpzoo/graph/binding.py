@@ -1,7 +1,7 @@
 """Join a plan to the model being sampled, after checking that its sampler is still right there."""
 
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,10 +16,14 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from scipy.special import logit
 
+from hdpzoo.data.ragged import Longest, Ragged
 from hdpzoo.data.spec import qualify
 from hdpzoo.distributions.recording import limit_recording
-from hdpzoo.graph.sampler import Chain, Inputs, Plan
+from hdpzoo.engine.schedule import Pace, statistic_names
+from hdpzoo.graph.sampler import Chain, Ending, Inputs, Plan
+from hdpzoo.graph.truncation import truncation_of
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
+from hdpzoo.stats.answers import Series, by_element, cluster_shares
 
 type Point = dict[str, np.ndarray]
 
@@ -44,7 +48,7 @@ class Binding:
             for name, variable in own.items()
         ]
         self.learned = {name: own[name] for name in plan.learned if name in own}
-        self._model, self._is_new = model, False
+        self._model, self._is_new, self.longest = model, False, Longest()
 
         self._given: dict[str, Any] = {}
         self._moving: dict[str, Callable[[Point], Any]] = {}
@@ -69,6 +73,8 @@ class Binding:
                 observed=extract_obs_data(model.rvs_to_values[observed]),
                 hyperparameters=hyperparameters,
                 constant=lambda name: extract_obs_data(model[self.full(name)]),
+                truncation=truncation_of(model, plan),
+                pilot=None if changed_data(model, plan) else plan.pilot,
             )
         )
 
@@ -81,23 +87,61 @@ class Binding:
         """`name` with the model's prefix."""
         return qualify(self.plan.prefix, name)
 
-    def start(self, chain: Chain, is_continued: bool) -> None:
-        """Forget any earlier chain, and set up this one."""
-        self._is_new = not is_continued
-        self.sampler.start(chain)
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """The dtype of each statistic of a draw, by its full name."""
+        schedule = dict.fromkeys(["sweeps", *statistic_names(self.sampler.moves)], float)
+        return {self.full(k): v for k, v in {**self.sampler.statistics, **schedule}.items()}
 
-    def advance(self, point: Point, sweeps: int) -> tuple[Point, dict[str, Any]]:
-        """Run the sampler, and return its part of the next point, and its statistics."""
-        given = self._read(point)
+    def start(self, chain: Chain, sweeps: float | None, ending: Ending | None) -> None:
+        """Forget any earlier chain, and set up this one, with `sweeps` per draw if given."""
+        sampler, self._is_new, self._names = self.sampler, not ending, list(self.statistics)
+        sampler.start(chain)
+        self._pace = None
+        if sampler.moves:
+            if ending:
+                sampler.chain.set_rates(ending.rates)
+            fixed, owed = (sweeps or ending.sweeps, ending.owed_sweeps) if ending else (sweeps, 0)
+            length = chain.tune, chain.draws
+            self._pace = Pace(
+                sampler.chain, self._measure, length, sampler.fewest_sweeps, fixed, owed
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pace": None}
+
+    def advance(self, point: Point, is_tuning: bool) -> tuple[Point, dict[str, Any]]:
+        """Make a draw, and return the sampler's part of the next point, and its statistics."""
+        given, sampler, pace = self._read(point), self.sampler, self._pace
         if self._is_new:
             self._is_new, given = False, given | self._initial_values(point)
-        values, statistics = self.sampler.advance(sweeps, given)
+        values, statistics = sampler.advance(pace.next_sweeps() if pace else 1, given)
         # Another memory layout than the initial point's would compile the trace's function again.
         updates = {
             key: np.asarray(forward(values[name]), order="C")
             for name, key, forward in self._outputs
         }
-        return updates, dict(statistics)
+        recorded = {name: statistics[name] for name in sampler.statistics}
+        if "overflow" in recorded:
+            recorded["overflow"] = Ragged(
+                recorded["overflow"][: 0 if is_tuning else None], self.longest
+            )
+        schedule = [pace.sweeps, *sampler.chain.statistics()] if pace else [1]
+        if pace and is_tuning:
+            names, drawn = ("sticks", *sampler.watched, *self.plan.counts), {**values, **statistics}
+            pace.observe(lambda: {name: np.array(drawn[name]) for name in names if name in drawn})
+        return updates, dict(zip(self._names, [*recorded.values(), *schedule], strict=True))
+
+    def _measure(self, draws: Series) -> tuple[Series, Series]:
+        """The rows of `summary`, in its two tiers, for some draws of warm-up."""
+        if "sticks" in draws:
+            logits = np.pad(draws["sticks"], ((0, 0), (0, 1)), constant_values=np.inf)
+            before = np.pad(np.logaddexp(0, draws["sticks"]).cumsum(axis=1), ((0, 0), (1, 0)))
+            draws["weights"] = np.exp(-np.logaddexp(0, -logits) - before)
+        counts: Series = {}
+        for name in (name for name in self.plan.counts if name in draws):
+            counts |= by_element(name, draws[name])
+        return self.sampler.answers(draws) | cluster_shares(draws), counts
 
     def _read(self, point: Point) -> dict[str, Any]:
         for name, function in self._moving.items():
@@ -164,11 +208,7 @@ class Binding:
         for name, variable in named.items():
             if variable not in own and (variable in feeding or name in renamed):
                 raise _refusal(f"`{name}` has taken the place of one of its variables")
-        changed = [
-            named[self.full(name)]
-            for name, built in plan.data.items()
-            if self.full(name) in named and checksum(named[self.full(name)]) != built
-        ]
+        changed = changed_data(model, plan)
         if changed and {*feeding, model.rvs_to_values[observed]}.isdisjoint(changed):
             raise ValueError(
                 f"Only `{changed[0].name}` has been changed, and the fit does not depend on it. "
@@ -179,6 +219,25 @@ class Binding:
 def mark_derived(variable: TensorVariable) -> None:
     """Tag the node that computes a deterministic. Copies of the model keep it, unless it goes."""
     (variable.owner.inputs[0].owner or variable.owner).tag.hdpzoo_computes = variable.name
+
+
+def changed_data(model: pm.Model, plan: Plan) -> list[TensorVariable]:
+    """The plan's data variables whose values are not those that it was built with."""
+    named = {name: model.named_vars.get(qualify(plan.prefix, name)) for name in plan.data}
+    present = {name: variable for name, variable in named.items() if variable is not None}
+    now = checksums(model, present)
+    return [variable for name, variable in present.items() if now.get(name) != plan.data[name]]
+
+
+def checksums(model: pm.Model, variables: Mapping[str, TensorVariable]) -> dict[str, int]:
+    """The `checksum` of each data variable, and of each observed one's values."""
+    return {
+        name: checksum(
+            model.rvs_to_values[variable] if variable in model.observed_RVs else variable
+        )
+        for name, variable in variables.items()
+        if variable not in model.free_RVs
+    }
 
 
 def checksum(data: TensorVariable) -> int:

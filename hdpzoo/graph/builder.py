@@ -18,8 +18,9 @@ from pytensor.tensor import TensorVariable
 
 import hdpzoo.graph.step  # noqa: F401  (importing it lets pm.sample find the step)
 from hdpzoo.data.spec import SPEC_NAME, encode_spec, qualify
+from hdpzoo.engine.schedule import Pilot
 from hdpzoo.engine.stopping import SafeInterrupts
-from hdpzoo.graph.binding import checksum, mark_derived
+from hdpzoo.graph.binding import checksums, mark_derived
 from hdpzoo.graph.priors import median, tabulate
 from hdpzoo.graph.sampler import POSITIVE, Domain, Inputs, Plan, Sampler, attach_plan
 from hdpzoo.graph.saved_priors import save_priors
@@ -160,11 +161,12 @@ class Builder:
         spec: dict[str, Any],
         observed: TensorVariable,
         make_sampler: Callable[[Inputs], Sampler],
+        pilot: Pilot | None = None,
     ) -> pm.Model:
         """Store `spec` and the priors, and hand the free variables to `CRFGibbs`.
 
         `spec` must hold `kind`, the model's folder, and `label_free`, the statistics and
-        variables that `summary` reports. `make_sampler` must pickle.
+        variables that `summary` gives as inner counts. `make_sampler` must pickle.
         """
         model = self.model
         free, derived, data = (
@@ -177,10 +179,13 @@ class Builder:
             observed=model.name_of(observed.name),
             variables=tuple(free),
             derived=tuple(derived),
-            data={name: checksum(variable) for name, variable in data.items()},
+            data=checksums(model, data | {model.name_of(observed.name): observed}),
             learned=self.learned,
             domains=self._domains,
             make_sampler=make_sampler,
+            counts=tuple(spec["label_free"]),
+            pilot=pilot,
+            is_elastic=bool(pilot) and not spec["suggested_truncation"],
         )
         for name in (*plan.variables, *plan.learned):
             attach_plan(model[model.name_for(name)], plan)

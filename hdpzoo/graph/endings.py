@@ -4,21 +4,22 @@ import math
 import sys
 import zlib
 from itertools import repeat, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
-from numpy.random import Generator
 from pymc.pytensorf import extract_obs_data
 
-from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.arguments import positive_number
 from hdpzoo.data.spec import SPEC_NAME, decode_spec
 from hdpzoo.data.table import Schema
 from hdpzoo.graph.binding import Binding
+from hdpzoo.graph.sampler import Ending
 from hdpzoo.graph.saved_priors import prior_difference
+from hdpzoo.graph.truncation import truncation_of
+from hdpzoo.stats.answers import inner_counts
 from hdpzoo.stats.fit import Fit
-from hdpzoo.stats.summary import label_free
 from hdpzoo.stats.truncation import MAX_BINDING_SHARE
 
 # Entries of a spec that describe a run, and not the posterior that it is of.
@@ -28,19 +29,6 @@ COMPARED_APART = {"priors", "prior_quantiles", "other_priors", "truncation"}
 PLAIN_NAMES = {"product": "columns, levels or family", "groups": "group labels"}
 # Where the truncation binds, a draw lacks some small clusters. So many sweeps bring them back.
 REFILL_SWEEPS = 50
-
-
-class Ending(NamedTuple):
-    """The end of one chain."""
-
-    state: Any
-    sweeps: int
-    owed_sweeps: int
-    fingerprint: int
-
-    def generator(self, rng: Generator) -> Generator:
-        """A generator that depends on both `rng` and the draws so far."""
-        return np.random.default_rng([int(rng.integers(2**63)), self.fingerprint])
 
 
 class Endings(dict[str, list[Ending]]):
@@ -55,9 +43,14 @@ def read_endings(binding: Binding, model: pm.Model, idata: xr.DataTree) -> list[
     return [
         Ending(
             binding.sampler.last_state(chain),
-            whole_number("sweeps", chain.last("sweeps").item()),
+            positive_number("sweeps", chain.last("sweeps").item()),
+            {
+                move: positive_number(name, chain.last(name).item())
+                for move in binding.sampler.moves
+                if (name := f"{move}_per_sweep") in chain
+            },
             REFILL_SWEEPS * _often_binds(chain),
-            zlib.crc32(b"".join(draws.values.tobytes() for draws in label_free(chain).values())),
+            zlib.crc32(b"".join(draws.tobytes() for draws in inner_counts(chain).values())),
         )
         for chain in chains
     ]
@@ -113,8 +106,8 @@ def _check_same_model(binding: Binding, model: pm.Model, fit: Fit) -> None:
                 f"its prior of `{name}` was {saved.get(name)!s:.200}, and this model's is "
                 f"{own.get(name)!s:.200}"
             )
-    if spec.get("truncation") != fit.spec.get("truncation"):
-        theirs, ours = fit.spec["truncation"], spec["truncation"]
+    ours = truncation_of(model, binding.plan)
+    if "truncation" in spec and (theirs := fit.draws("weights").shape[-1]) != ours:
         raise _refusal(f"it has truncation={theirs}, and this model {ours}")
 
 

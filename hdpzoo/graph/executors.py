@@ -148,7 +148,8 @@ def _join(chains: list[Groups], seconds: float) -> xr.DataTree:
     for name, first in chains[0].items():
         if "chain" in first.dims:
             draws = slice(None if name.startswith("warmup") else length)
-            joined = xr.concat([c[name].isel(draw=draws) for c in chains], "chain", join="exact")
+            parts = [chain[name].isel(draw=draws) for chain in chains]
+            joined = xr.concat(parts, "chain", join="outer", fill_value=0)  # an overflow's length
             groups[name] = joined.assign_coords(chain=np.arange(len(chains)))
             groups[name].attrs["sampling_time"] = seconds
     return xr.DataTree.from_dict(groups)

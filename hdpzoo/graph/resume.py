@@ -1,7 +1,7 @@
 """Continue the chains of a finished run."""
 
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
@@ -13,15 +13,21 @@ from hdpzoo.distributions.recording import is_summed
 from hdpzoo.graph.executors import sample_on
 from hdpzoo.graph.options import check_joinable, report_convergence
 from hdpzoo.graph.sampler import plan_of
-from hdpzoo.graph.step import CRFGibbs
+from hdpzoo.graph.step import CRFGibbs, match_truncations
+from hdpzoo.stats import answers
+from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.joining import join_runs
+from hdpzoo.stats.summary import warn_of_failures
+
+# draws="auto" lets a run grow to this many times its length, which counts as at least so many.
+AUTO_GROWTH, AUTO_FEWEST = 10, 1000
 
 
 def resume(
     idata: xr.DataTree,
     model: pm.Model | None = None,
     *,
-    draws: int = 1000,
+    draws: int | Literal["auto"] = 1000,
     executor: Executor | None = None,
     random_seed: Seed = None,
     compute_convergence_checks: bool = True,
@@ -36,9 +42,12 @@ def resume(
         changed. Groups that were computed from its draws, such as `log_likelihood`, are left out of
         the result.
     model : pm.Model, optional
-        The same model, of the same data. By default, the model whose context is open.
-    draws : int
-        The number of new draws in each chain.
+        The same model, of the same data. By default, the model whose context is open. Unless you
+        chose its `truncation`, it takes that of the run.
+    draws : int or "auto"
+        The number of new draws in each chain. "auto" doubles the run until every row of `summary`
+        passes, up to ten times its length, or 10,000 draws if that is more. It does not go on for
+        inner counts that are too slow to pass by then, and it warns of what has not passed.
     executor : concurrent.futures.Executor, optional
         Where to run the chains, as in `sample_on`.
     random_seed, compute_convergence_checks, **options
@@ -73,6 +82,11 @@ def resume(
     if not posterior.sizes["draw"]:
         raise ValueError("The `posterior` group holds no draws.")
     _check_recording(posterior, model, options)
+    match_truncations(model, idata)
+    rng = get_random_generator(random_seed, copy=False)
+    if isinstance(draws, str) and draws == "auto":
+        options |= {"executor": executor, "random_seed": rng, "compute_convergence_checks": False}
+        return _until_converged(idata, model, options)
     taken = {model.values_to_rvs.get(value) for step in steps for value in step.vars}
     others = [
         rv.name
@@ -88,7 +102,7 @@ def resume(
         "chains": len(initvals),
         "initvals": initvals,
         "crf_gibbs": options.get("crf_gibbs", {}) | {"start_from": idata},
-        "random_seed": int(get_random_generator(random_seed, copy=False).integers(2**63)),
+        "random_seed": int(rng.integers(2**63)),
         "compute_convergence_checks": False,
     }
     more = sample_on(executor, model, **options) if executor else pm.sample(model=model, **options)
@@ -96,6 +110,31 @@ def resume(
     if compute_convergence_checks and not options.get("quiet"):
         report_convergence(whole, model)
     return whole
+
+
+def _until_converged(idata: xr.DataTree, model: pm.Model, options: dict[str, Any]) -> xr.DataTree:
+    """Double the run until its answers pass, and its inner counts if the cap leaves them a hope."""
+    prefixes = {plan.prefix for plan in map(plan_of, model.free_RVs) if plan}
+    CRFGibbs(model=model, start_from=idata)  # refuses another model, even if no draw is needed
+    asked = idata["posterior"].sizes["draw"]
+    cap, whole = AUTO_GROWTH * max(asked, AUTO_FEWEST), idata.copy()
+    while True:
+        length, enough = whole["posterior"].sizes["draw"], answers.MIN_ESS_PER_CHAIN
+        tiers = [answers.label_free(Fit(whole, prefix)) for prefix in sorted(prefixes)]
+        failed = [{group: answers.failures(rows) for group, rows in own.items()} for own in tiers]
+        reach = enough * whole["posterior"].sizes["chain"] * length / cap
+        is_worthwhile = any(
+            len(rows) and (group != answers.COUNTS or not (rows["ess"] < reach).all())
+            for own in failed
+            for group, rows in own.items()
+        )
+        # A run that is shorter than was asked for has been interrupted.
+        if not is_worthwhile or length == cap or length < asked:
+            for own in failed:
+                warn_of_failures(own, f"`resume` stopped at {length} draws; its cap was {cap}.")
+            return whole
+        asked = min(max(2 * length, AUTO_FEWEST), cap)
+        whole = resume(whole, model, draws=asked - length, **options)
 
 
 def _check_recording(posterior: xr.Dataset, model: pm.Model, options: dict[str, Any]) -> None:

@@ -3,17 +3,21 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
+from hdpzoo.engine.schedule import MarkovChain, Pilot
+from hdpzoo.engine.stopping import batches
 from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.kernels.sticks import Sticks
 from hdpzoo.kernels.team import Team
+from hdpzoo.stats.answers import FIT, Draws, Series
 from hdpzoo.stats.fit import Fit
 
 
@@ -29,6 +33,20 @@ class Chain(NamedTuple):
     previous: Any = None  # what `Sampler.last_state` returned, if the chain goes on from there
 
 
+class Ending(NamedTuple):
+    """The end of one chain."""
+
+    state: Any
+    sweeps: float
+    rates: Mapping[str, float]  # of the moves
+    owed_sweeps: int
+    fingerprint: int
+
+    def generator(self, rng: Generator) -> Generator:
+        """A generator that depends on both `rng` and the draws so far."""
+        return np.random.default_rng([int(rng.integers(2**63)), self.fingerprint])
+
+
 class Footprint(NamedTuple):
     """The most memory that one chain takes, in bytes, beyond what the sampler already holds."""
 
@@ -42,6 +60,8 @@ class Inputs(NamedTuple):
     observed: np.ndarray
     hyperparameters: Mapping[str, Hyperparameter]
     constant: Callable[[str], np.ndarray]  # the present value of one of the model's data variables
+    truncation: int  # the model's, or zero
+    pilot: Pilot | None  # the factory's, unless the data have changed since
 
 
 class Sampler(ABC):
@@ -52,15 +72,21 @@ class Sampler(ABC):
 
     statistics: Mapping[str, Any]  # the dtype of each statistic that `advance` returns
     progress: tuple[str, str] = ("n_clusters", "Clusters")  # a statistic and its column's heading
-    watched: tuple[str, ...] = ("n_clusters", "partition_logp")  # statistics that set the pace
     tune: int = 400  # the default number of warm-up draws
-    sweeps: int = 1  # the default number of sweeps per draw
-    max_sweeps: int = 1  # warm-up raises the sweeps as far as this while draws are correlated
-    per_chain: tuple[str, ...] = ()  # attributes that belong to a chain, and are not pickled
+    moves: Mapping[str, float] = MappingProxyType({})  # the chain's; independent draws have none
+    fewest_sweeps: float = 0.0  # one, if a draw without a sweep would only repeat the last
+    watched: Sequence[str] = (FIT,)  # what `answers` needs of each draw, besides the weights
+    pilot: Pilot | None = None  # of the present data
+    chain: MarkovChain
+    per_chain: tuple[str, ...] = ()  # further attributes of one chain, which are not pickled
     advice: str = ""  # a sentence on how to make this model take less memory
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self.per_chain}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in (*self.per_chain, "chain")
+        }
 
     def footprint(self, draws: int, threads: int) -> Footprint:
         """The memory that a chain will take. It counts, and allocates nothing."""
@@ -75,20 +101,37 @@ class Sampler(ABC):
 
     @abstractmethod
     def start(self, chain: Chain) -> None:
-        """Forget any earlier chain, and set up this one."""
+        """Forget any earlier chain, and make this one its `chain`."""
+
+    def set_hyperparameters(self, given: Mapping[str, Any]) -> None:
+        """Take the values of those that it does not learn, or from which the user starts them."""
+        for name, value in given.items():
+            self.chain.state[name] = value
 
     @abstractmethod
+    def draw(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """The free variables, untransformed, and the statistics, given the chain's state.
+
+        Entries that the step does not own are ignored.
+        """
+
     def advance(
         self, sweeps: int, given: Mapping[str, Any]
     ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-        """Run `sweeps` sweeps, and return the free variables and the statistics.
+        """Make `sweeps` sweeps under the `given` hyperparameters, then a `draw`."""
+        if self.moves:
+            self.set_hyperparameters(given)
+            for count in batches(sweeps, self.chain.batch):
+                self.chain.run(count)
+        return self.draw()
 
-        `given` holds the present values of the hyperparameters that this sampler does not learn,
-        and at the first draw those from which the user starts the others. The free variables are
-        returned untransformed; entries that the step does not own are ignored.
-        """
+    def answers(self, draws: Draws) -> Series:
+        """The densities and predictions of `summary`, from some draws of warm-up."""
+        return {FIT: draws[FIT]}
 
 
+ARRAY_OVERHEAD = 128  # the bytes of a NumPy array, beyond its numbers
+NO_OVERFLOW = np.empty(0)
 STICK_STATISTICS = {
     "n_clusters": np.int64,
     "partition_logp": float,
@@ -115,10 +158,13 @@ class Plan:
     observed: str
     variables: tuple[str, ...]  # the free variables that only our sampler can draw
     derived: tuple[str, ...]  # the deterministics, but for hyperparameters
-    data: Mapping[str, int]  # a checksum of each data variable as it was built, but for those too
+    data: Mapping[str, int]  # a checksum of the observed values and of each data variable, as built
     learned: Mapping[str, Hyperparameter]
     domains: Mapping[str, "Domain"]  # of every hyperparameter, learned or not
     make_sampler: Callable[[Inputs], Sampler]
+    counts: tuple[str, ...]  # the variables and statistics that `summary` gives as inner counts
+    pilot: Pilot | None
+    is_elastic: bool  # whether hdpzoo chose the truncation, and so may change it
 
 
 @dataclass(frozen=True)

@@ -20,15 +20,19 @@ from rich.progress import TextColumn
 from rich.table import Column
 
 from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.ragged import Longest
+from hdpzoo.data.spec import qualify
 from hdpzoo.distributions.recording import recorded_bytes
 from hdpzoo.engine.stopping import SafeInterrupts
-from hdpzoo.graph.binding import Binding, Point, checksum
-from hdpzoo.graph.endings import Ending, Endings, read_endings
+from hdpzoo.graph.binding import Binding, Point, changed_data, checksum
+from hdpzoo.graph.endings import Endings, read_endings
 from hdpzoo.graph.options import check_options, check_starts, rehearse
-from hdpzoo.graph.pacing import Pace
 from hdpzoo.graph.run import FRESH_PROCESS, IDENTITY, Run, current_call
 from hdpzoo.graph.sampler import Chain, Footprint, Sampler, plan_of
+from hdpzoo.graph.truncation import resize, truncation_of
 from hdpzoo.kernels.team import Team, kept_threads
+from hdpzoo.progress import progress
+from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.joining import CONTINUES, JOINED
 
 MAX_THREADS = 256
@@ -111,9 +115,11 @@ class CRFGibbs(BlockedStep):
         self.rng = get_random_generator(rng)
         self._model, self._claimed = model, claimed
         self._plans = list({plan.prefix: plan for plan in plans}.values())
-        start = initial_point or model.initial_point()
-        self._bind(start)
         self.endings, self._earlier = Endings(), 0
+        if initial_point is None and isinstance(start_from, xr.DataTree):
+            match_truncations(model, start_from)
+        # Once PyMC has made its initial points, it is too late for the truncation to change.
+        start = self._bind(initial_point, may_grow=initial_point is None and start_from is None)
         if isinstance(start_from, Endings):
             self.endings = start_from
         elif start_from is not None:
@@ -122,14 +128,10 @@ class CRFGibbs(BlockedStep):
             self._earlier = sum(start_from[name].nbytes for name in JOINED)
         self._call: object = None
         self._run, self._draws_left = Run(), 0
-        self._paces: list[Pace] = []
+        self._is_started = False
         self.tune = True
 
-        dtypes = {
-            binding.full(name): dtype
-            for binding in self._bindings
-            for name, dtype in {**binding.sampler.statistics, "sweeps": np.int64}.items()
-        }
+        dtypes = {k: v for binding in self._bindings for k, v in binding.statistics.items()}
         dtypes |= {} if start_from is None else {CONTINUES: np.int64}
         self.stats_dtypes = [dtypes]
         self.stats_dtypes_shapes: dict[str, Any] = {
@@ -146,9 +148,20 @@ class CRFGibbs(BlockedStep):
         self._prepare()
         return self._vars
 
-    def _bind(self, start: Point) -> None:
-        self._bindings = [Binding(plan, self._model, self._claimed, start) for plan in self._plans]
-        self._bound_to = _contents(self._model)
+    def _bind(self, start: Point | None, may_grow: bool) -> Point:
+        """Make the samplers for the model as it is now, and return its initial point."""
+        model, call = self._model, current_call() or {}
+        with progress("CRFGibbs", bool(call.get("progressbar", True))):
+            start = start or model.initial_point()
+            self._bindings = [Binding(plan, model, self._claimed, start) for plan in self._plans]
+            for binding in self._bindings if may_grow else ():
+                pilot, before = binding.sampler.pilot, truncation_of(model, binding.plan)
+                if pilot and pilot is not binding.plan.pilot and pilot.truncation > before:
+                    resize(model, binding.plan, pilot.truncation)
+                    if truncation_of(model, binding.plan) > before:
+                        return self._bind(None, True)
+        self._bound_to = _contents(model)
+        return start
 
     def _prepare(self, start: Point | None = None) -> None:
         """Catch up with the model, and once for each call of `pm.sample`, check its arguments."""
@@ -159,6 +172,8 @@ class CRFGibbs(BlockedStep):
         if call:
             self._run = self.check_run(call, start)
             self._call = call[IDENTITY]
+            for binding in self._bindings:
+                binding.longest = Longest()
         else:
             self._catch_up()
 
@@ -169,7 +184,7 @@ class CRFGibbs(BlockedStep):
                     "The model or its data have changed since this step was built, so it cannot "
                     "continue the run in `start_from`."
                 )
-            self._bind(self._model.initial_point())
+            self._bind(None, True)
 
     def check_run(self, arguments: Mapping[str, Any], start: Point | None = None) -> Run:
         """The run that these arguments of `pm.sample` ask for, unless it would be lost."""
@@ -197,6 +212,12 @@ class CRFGibbs(BlockedStep):
     @staticmethod
     def competence(var: TensorVariable, has_grad: bool) -> Competence:
         """Claim the variables that a factory made, and no others."""
+        plan, call = plan_of(var), current_call()
+        if plan and call and var.name == qualify(plan.prefix, "sticks"):
+            # This is the last that a step hears from `pm.sample` before shapes are fixed.
+            model, options = call.get("model"), call.get("kwargs", {}).get("crf_gibbs", {})
+            if model and "start_from" not in options and changed_data(model, plan):
+                CRFGibbs([v for v in model.free_RVs if plan_of(v) is plan], model=model)
         return Competence.IDEAL if plan_of(var) else Competence.INCOMPATIBLE
 
     def setup_chain(self, rng: Generator, tune: int, draws: int) -> None:
@@ -210,7 +231,7 @@ class CRFGibbs(BlockedStep):
         keys = getattr(self.rng.bit_generator.seed_seq, "spawn_key", None) or (0,)
         self._workers = min(self._threads, self._run.cores_per_chain) if self._threads > 1 else 1
         self.tune = tune > 0
-        self._paces = []
+        self._is_started = True
         position = self._run.position(keys, len(self._vars) == len(self._model.value_vars))
         n_ended = max(map(len, self.endings.values()), default=0)
         self._origin = {CONTINUES: position % n_ended} if n_ended else {}
@@ -222,23 +243,19 @@ class CRFGibbs(BlockedStep):
             team = Team(own, self._threads, self._workers)
             chain = Chain(own, sum(keys), tune, draws, self._initial_clusters, team)
             with SafeInterrupts(), self._with_threads():
-                binding.start(chain._replace(previous=ending and ending.state), bool(ending))
-            self._paces.append(_pace(binding, self._sweeps, ending))
+                binding.start(
+                    chain._replace(previous=ending and ending.state), self._sweeps, ending
+                )
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Make one draw."""
-        if not self._paces:
+        if not self._is_started:
             self.setup_chain(self.rng, 0, 1)
         recorded = dict(self._origin)
-        for binding, pace in zip(self._bindings, self._paces, strict=True):
-            with SafeInterrupts(), self._with_threads():
-                updates, statistics = binding.advance(point, pace.next_sweeps())
-            point = point | updates
-            for name, value in (statistics | {"sweeps": pace.sweeps}).items():
-                recorded[binding.full(name)] = value
-            if self.tune:
-                scalars = [float(value) for value in updates.values() if value.ndim == 0]
-                pace.observe([*scalars, *(statistics[name] for name in binding.sampler.watched)])
+        with SafeInterrupts(), self._with_threads():
+            for binding in self._bindings:
+                updates, statistics = binding.advance(point, self.tune)
+                point, recorded = point | updates, recorded | statistics
         self._draws_left -= 1
         return point, [recorded]
 
@@ -261,20 +278,18 @@ class CRFGibbs(BlockedStep):
         return (lambda stats: {f"hdpzoo_{i}": stats[name] for i, name in enumerate(shown)},)
 
 
+def match_truncations(model: pm.Model, idata: xr.DataTree) -> None:
+    """Give each of the model's parts the truncation that it had in `idata`."""
+    for plan in filter(None, set(map(plan_of, model.free_RVs))):
+        if plan.is_elastic and "weights" in (fit := Fit(idata, plan.prefix)):
+            resize(model, plan, fit.draws("weights").shape[-1])
+
+
 def _contents(model: pm.Model) -> list[Any]:
     """What a user can change in a model after a step is built: its variables, and their data."""
     graph = ancestors([*model.named_vars.values(), *model.rvs_to_values.values()])
     data = (checksum(leaf) for leaf in graph if isinstance(leaf, TensorSharedVariable))
     return [*model.named_vars, *data]
-
-
-def _pace(binding: Binding, fixed: int | None, ending: Ending | None) -> Pace:
-    if ending:
-        return Pace(fixed or ending.sweeps, 0, ending.owed_sweeps)
-    sampler = binding.sampler
-    # No number of our sweeps hastens a hyperparameter that another step moves.
-    limit = min(sampler.max_sweeps, 2 * sampler.sweeps) if binding.follows else sampler.max_sweeps
-    return Pace(fixed or sampler.sweeps, fixed or limit)
 
 
 STEP_METHODS.append(CRFGibbs)

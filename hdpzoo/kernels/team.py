@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.random import Generator
 
+ROWS_PER_THREAD = 10_000  # with fewer, handing work to a thread costs more than it saves
 _POOL: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
@@ -30,18 +31,18 @@ def kept_threads(workers: int) -> Iterator[ThreadPoolExecutor]:
 
 
 class Team:
-    """Splits work into `size` shares, and runs them on `workers` threads.
+    """Splits work into `size` parts, and runs them on `workers` threads.
 
-    Each share has its own generator, so the draws depend on `size` and never on `workers`.
+    Each part has its own generator, so the draws depend on `size` and never on `workers`.
     """
 
     def __init__(self, rng: Generator, size: int = 1, workers: int = 1) -> None:
         self.size, self.workers = size, min(size, workers)
         self.rngs = [rng] if size == 1 else rng.spawn(size)
 
-    def map[T](self, function: Callable[..., T], *shares: Iterable[Any]) -> list[T]:
-        """Call a compiled `function` on each share, like the built-in, and wait for all."""
-        calls = [partial(function, *arguments) for arguments in zip(*shares, strict=True)]
+    def map[T](self, function: Callable[..., T], *parts: Iterable[Any]) -> list[T]:
+        """Call a compiled `function` on each part, like the built-in, and wait for all."""
+        calls = [partial(function, *arguments) for arguments in zip(*parts, strict=True)]
         if self.workers == 1 or len(calls) == 1:
             return _call_each(calls)
         first, *others = (calls[part] for part in cut(len(calls), self.workers))

@@ -11,8 +11,10 @@ from hdpzoo.data.arguments import whole_number
 from hdpzoo.models.ngram.language_model import LanguageModel
 from hdpzoo.models.ngram.results import language_model
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.stats.answers import DENSITY, reports
 
 
+@reports(DENSITY)
 def plot_backoff(
     idata: xr.DataTree | LanguageModel,
     context: str | Sequence[str] = (),

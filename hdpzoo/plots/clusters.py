@@ -12,6 +12,7 @@ from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges
 from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import Fit
 
 MAX_IN_LEGEND = 10
@@ -19,6 +20,7 @@ LARGEST_MARKER = 24
 MARKERS = "os^Dv<>P"
 
 
+@reports(CLUSTERS)
 def plot_clusters(
     idata: xr.DataTree,
     *,

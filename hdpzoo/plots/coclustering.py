@@ -9,6 +9,7 @@ from arviz_plots import PlotCollection
 from hdpzoo.data.arguments import Seed
 from hdpzoo.plots.canvas import Canvas, Visuals
 from hdpzoo.results import results_of
+from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import spread
 from hdpzoo.stats.partitions import coclustering
 
@@ -16,6 +17,7 @@ MAX_ROWS = 1000
 MIN_LABELLED_SHARE = 0.03
 
 
+@reports(CLUSTERS)
 def plot_coclustering(
     idata: xr.DataTree,
     *,

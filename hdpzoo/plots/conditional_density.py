@@ -12,10 +12,12 @@ from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
 from hdpzoo.plots.canvas import Canvas, Visuals, plain
 from hdpzoo.plots.regression_axes import N_POINTS, draw_points, label_axes
+from hdpzoo.stats.answers import DENSITY, reports
 
 N_DRAWS, N_RESPONSES = 200, 150
 
 
+@reports(DENSITY)
 def plot_conditional_density(
     idata: xr.DataTree,
     covariate: str | None = None,

@@ -9,12 +9,14 @@ from arviz_plots import PlotCollection
 from arviz_stats.base import array_stats
 
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.progress import shows_progress
+from hdpzoo.stats.answers import label_free
 from hdpzoo.stats.fit import Fit
-from hdpzoo.stats.summary import label_free
 
 MAX_PANELS = 12
 
 
+@shows_progress
 def plot_convergence(
     idata: xr.DataTree,
     *,
@@ -44,16 +46,13 @@ def plot_convergence(
     ...     idata = pm.sample(quiet=True)
     >>> figure = hz.plot_convergence(idata)
     """
-    quantities = label_free(Fit(idata, name))
+    quantities = xr.merge(label_free(Fit(idata, name)).values())
+    traces = {str(title): draws.values for title, draws in quantities.items()}
+    titles = list(traces)[:MAX_PANELS]
     if var_names is not None:
-        quantities = quantities[[var_names] if isinstance(var_names, str) else list(var_names)]
-    traces = {}
-    for variable, draws in quantities.items():
-        for index in np.ndindex(draws.shape[2:]):
-            labels = [str(draws[d].values[i]) for d, i in zip(draws.dims[2:], index, strict=True)]
-            title = f"{variable}[{', '.join(labels)}]" if labels else str(variable)
-            traces[title] = draws.values[:, :, *index]
-    titles = list(traces)[: MAX_PANELS if var_names is None else None]
+        titles = []
+        for asked in [var_names] if isinstance(var_names, str) else var_names:
+            titles += [row for row in traces if asked in (row, row.partition("[")[0])] or [asked]
     canvas = Canvas(
         titles, plot_collection, backend, visuals, pc_kwargs, columns=2, size=(0.8, 0.4)
     )

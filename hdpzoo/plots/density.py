@@ -11,6 +11,7 @@ from hdpzoo.data.groups import match_groups
 from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges, marginal_density
 from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.stats.answers import DENSITY, reports
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.intervals import Interval, credible_interval
 
@@ -18,6 +19,7 @@ MAX_PANELS = 12
 CONTOUR_MASSES = (0.95, 0.8, 0.5, 0.2)
 
 
+@reports(DENSITY)
 def plot_density(
     idata: xr.DataTree,
     *,

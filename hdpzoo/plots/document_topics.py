@@ -14,6 +14,7 @@ from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.topics.states import TopicFit
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.plots.topics import choose_topics
+from hdpzoo.stats.answers import CLUSTERS, reports
 
 MAX_LABELS = 30
 MAX_BARS = 1000
@@ -21,6 +22,7 @@ MANY_DOCUMENTS = 1000
 N_BINS = 40
 
 
+@reports(CLUSTERS)
 def plot_document_topics(
     idata: xr.DataTree,
     documents: Any = None,

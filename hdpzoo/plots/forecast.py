@@ -13,12 +13,14 @@ from hdpzoo.models.hmm.futures import simulate_futures
 from hdpzoo.models.hmm.timeline import continue_time
 from hdpzoo.plots.canvas import Canvas, Visuals, color
 from hdpzoo.plots.series import choose_columns, line_style, time_axis, value_axis
+from hdpzoo.stats.answers import DENSITY, reports
 from hdpzoo.stats.intervals import credible_interval
 
 N_PATHS = 3
 PAST_PER_FUTURE = 3
 
 
+@reports(DENSITY)
 def plot_forecast(
     idata: xr.DataTree,
     steps: int = 50,

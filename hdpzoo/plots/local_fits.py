@@ -12,10 +12,12 @@ from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.plots.regression_axes import N_POINTS, draw_points, label_axes
+from hdpzoo.stats.answers import CLUSTERS, reports
 
 MOST_LINES, MOST_IN_LEGEND = 30, 6
 
 
+@reports(CLUSTERS)
 def plot_local_fits(
     idata: xr.DataTree,
     covariates: str | Sequence[str] | None = None,

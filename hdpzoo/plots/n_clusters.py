@@ -9,11 +9,13 @@ from matplotlib.ticker import MaxNLocator
 
 from hdpzoo.plots.canvas import Canvas, Visuals, color
 from hdpzoo.results import results_of
+from hdpzoo.stats.answers import COUNTS, reports
 from hdpzoo.stats.fit import Fit
 
 SHOWN_PRIOR_MASS = 0.98
 
 
+@reports(COUNTS)
 def plot_n_clusters(
     idata: xr.DataTree,
     *,

@@ -14,10 +14,12 @@ from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
 from hdpzoo.plots.regression_axes import N_POINTS, draw_points, label_axes
+from hdpzoo.stats.answers import DENSITY, reports
 
 N_DRAWS = 1000
 
 
+@reports(DENSITY)
 def plot_regression(
     idata: xr.DataTree,
     covariates: str | Sequence[str] | None = None,

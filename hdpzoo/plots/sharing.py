@@ -9,12 +9,14 @@ from arviz_plots import PlotCollection
 from hdpzoo.data.arguments import Seed
 from hdpzoo.plots.canvas import Canvas, Visuals, plain
 from hdpzoo.results import group_weights
+from hdpzoo.stats.answers import CLUSTERS, reports
 
 MAX_NAMED_GROUPS = 40
 MAX_ANNOTATED_CLUSTERS = 12
 MIN_WEIGHT = 0.005
 
 
+@reports(CLUSTERS)
 def plot_sharing(
     idata: xr.DataTree,
     *,

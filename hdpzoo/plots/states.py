@@ -12,6 +12,7 @@ from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.models.hmm.dynamics import hmm_results
 from hdpzoo.plots.canvas import Canvas, Visuals, color
 from hdpzoo.plots.series import choose_columns, line_style, time_axis, value_axis
+from hdpzoo.stats.answers import CLUSTERS, reports
 
 # A longer sequence is shaded in this many bins, which is more than a figure has pixels.
 MAX_BINS = 5000
@@ -19,6 +20,7 @@ HATCHES = (None, "///", "...", "xxx")
 MAX_LEGEND_STATES = 20
 
 
+@reports(CLUSTERS)
 def plot_states(
     idata: xr.DataTree,
     *,

@@ -11,10 +11,12 @@ from hdpzoo.data.arguments import whole_number
 from hdpzoo.models.topics.quality import recurrences
 from hdpzoo.models.topics.states import TopicFit
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.stats.answers import CLUSTERS, reports
 
 SHOWN_SHARE = 0.99
 
 
+@reports(CLUSTERS)
 def plot_topics(
     idata: xr.DataTree,
     *,

@@ -11,12 +11,14 @@ from matplotlib.ticker import MaxNLocator
 from hdpzoo.data.arguments import Seed
 from hdpzoo.models.hmm.dynamics import transition_matrix
 from hdpzoo.plots.canvas import Canvas, Visuals
+from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import Fit
 
 PALEST = 1e-3
 MAX_ANNOTATED_STATES = 10
 
 
+@reports(CLUSTERS)
 def plot_transitions(
     idata: xr.DataTree,
     *,

@@ -9,12 +9,14 @@ from matplotlib.ticker import MaxNLocator
 
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.plots.canvas import Canvas, Visuals, color
+from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.intervals import credible_interval
 
 SHOWN_MASS = 0.995
 
 
+@reports(CLUSTERS)
 def plot_weights(
     idata: xr.DataTree,
     *,

@@ -95,6 +95,11 @@ class Fit:
         values = self.draws(name).values
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
+    __getitem__ = flat
+
+    def __contains__(self, name: str) -> bool:
+        return self.has(name, *GROUPS)
+
     def last(self, name: str) -> np.ndarray:
         """The last draw of the last chain."""
         return self.draws(name)[-1, -1].values

@@ -53,12 +53,14 @@ def _labelled_like(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
 
 
 def _join(old: xr.Dataset, new: xr.Dataset) -> xr.Dataset:
+    for name in (name for name in new if str(name).endswith("overflow") and name not in old):
+        old[name] = new[name].isel(draw=0, drop=True).expand_dims(draw=old["draw"], axis=1) * 0
     shared = [name for name in old.data_vars if name in new and name != CONTINUES]
     if lost := [name for name in old.data_vars if name not in new]:
         _warn(f"The new draws lack {lost}, so the joined run does too.")
     striped = [name for name in shared if str(name).rpartition("::")[2] == STATISTIC]
     plain = [name for name in shared if name not in striped]
-    # Only a table of overflowing atoms can differ in length, and zeros are its empty rows.
+    # Only what is beyond the truncation can differ in length, and zeros pad it.
     joined = xr.concat([old[plain], new[plain]], "draw", join="outer", fill_value=0)
     for name in striped:
         joined[name] = old[name].dims, join_stripes(old[name], new[name])

@@ -1,6 +1,5 @@
 """Convergence diagnostics of the quantities that do not depend on the clusters' labels."""
 
-import warnings
 from typing import Any
 
 import arviz_stats
@@ -9,24 +8,10 @@ import pandas as pd
 import xarray as xr
 from arviz_stats.summary import SummaryDataFrame
 
+from hdpzoo.progress import shows_progress
+from hdpzoo.stats import answers
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.truncation import check_truncation
-
-MAX_RHAT = 1.01
-MIN_ESS_PER_CHAIN = 100
-
-
-class ConvergenceWarning(UserWarning):
-    """The chains disagree, or hold too few effective draws."""
-
-
-def label_free(fit: Fit) -> xr.Dataset:
-    """The draws of the label-free quantities, leaving out hyperparameters that were fixed."""
-    fit.sample_coords  # noqa: B018  (refuses a DataTree without draws)
-    names = [name for name in fit.spec["label_free"] if fit.has(name, "posterior", "sample_stats")]
-    if not names:
-        raise ValueError(f"This DataTree holds none of {fit.spec['label_free']}.")
-    return xr.Dataset({name: fit.draws(name).astype(float) for name in names})
 
 
 def _readable(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
@@ -42,8 +27,9 @@ def _readable(table: pd.DataFrame) -> dict[str, dict[Any, str]]:
     return {c: {row: text(c, row, value) for row, value in table[c].items()} for c in table}
 
 
+@shows_progress
 def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> pd.DataFrame:
-    """Summarise the label-free quantities, and warn if they have not converged.
+    """Summarise the answers, then the sampler's inner counts, and say which can be trusted.
 
     Judge a run by this table. PyMC's own checks see components whose order is redrawn each time,
     which makes even a stuck chain look well mixed.
@@ -60,8 +46,10 @@ def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> p
     Returns
     -------
     DataFrame
-        ArviZ's mean, interval, effective sample size and R-hat for the number of clusters, the
-        collapsed log probability of the partition and the data, and the learned hyperparameters.
+        ArviZ's mean, interval, effective sample size and R-hat in two tiers. The answers come first:
+        densities or predictions at a few rows, the mean log density, and the large clusters'
+        shares. `attrs["answers"]` lists them. Then come the number of clusters, the collapsed log
+        probability of the partition and the data, and the learned hyperparameters.
 
     Examples
     --------
@@ -72,26 +60,28 @@ def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> p
     True
     """
     fit = Fit(idata, name)
-    quantities = label_free(fit)
+    groups = answers.label_free(fit)
     check_truncation(fit)
-    # A quantity that never moves has no R-hat; ArviZ reports NaN after dividing by zero.
     with np.errstate(divide="ignore", invalid="ignore"):
-        table = arviz_stats.summary(quantities, **options)
-        checks = arviz_stats.summary(quantities, kind="diagnostics", round_to="none")
+        table = arviz_stats.summary(xr.merge(groups.values()), **options)
     if isinstance(table, SummaryDataFrame) and "sd" in table:
         table = SummaryDataFrame(table, fmt_map=_readable(table))
-    enough = MIN_ESS_PER_CHAIN * quantities.sizes["chain"]
-    problems = [
-        f"{row} (R-hat {rhat:.3f}, ESS {ess:.0f})"
-        for row, rhat, ess in zip(checks.index, checks["r_hat"], checks["ess_bulk"], strict=True)
-        if rhat > MAX_RHAT or ess < enough
-    ]
-    if problems:
-        warnings.warn(
-            f"These have not converged: {', '.join(problems)}. R-hat should be at most {MAX_RHAT} "
-            f"and ESS at least {enough}. Take more draws with hz.resume, or more sweeps per draw "
-            "with pm.sample(step=hz.CRFGibbs(sweeps=...)).",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+    first_tier = (rows for group, rows in groups.items() if group != answers.COUNTS)
+    table.attrs["answers"] = [row for rows in first_tier for row in rows]
+    warn_of_failures({group: answers.failures(rows) for group, rows in groups.items()})
     return table
+
+
+def warn_of_failures(failed: dict[str, pd.DataFrame], remedy: str = answers.REMEDY) -> None:
+    """If any group of rows has failed, say which, and which can be trusted."""
+    sound = " and the ".join(g for g, rows in failed.items() if rows.empty and g != answers.COUNTS)
+    doubts = [
+        f"Do not report {'the ' * (group != answers.COUNTS)}{group}, which have not converged: "
+        f"{answers.describe(rows)}."
+        for group, rows in failed.items()
+        if len(rows)
+    ]
+    if doubts:
+        trust = f"The {sound} can be trusted." if sound else "No answer can be trusted yet."
+        rule = f"at most {answers.MAX_RHAT}, and ESS at least {answers.MIN_ESS_PER_CHAIN} a chain"
+        answers.warn(f"{trust} {' '.join(doubts)} R-hat should be {rule}. {remedy}")

@@ -6,12 +6,16 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.data.sequences import first_of_rows
+from hdpzoo.engine.prices import Prices
+from hdpzoo.engine.schedule import MarkovChain
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.seeding import seed_partition
-from hdpzoo.kernels.team import Team
+from hdpzoo.kernels.tallies import count_pass, count_proposal, draw_attempts
+from hdpzoo.kernels.team import ROWS_PER_THREAD, Team
 from hdpzoo.models.hmm.franchise import Priors, update_franchise
 from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.models.hmm.last_draw import LastDraw
@@ -24,14 +28,17 @@ from hdpzoo.models.hmm.path import (
     log_probability,
     tidy,
 )
-from hdpzoo.models.hmm.shares import Shares
 from hdpzoo.models.hmm.single_steps import update_step
 from hdpzoo.models.hmm.split_merge import Halves, split_merge
+from hdpzoo.models.hmm.threads import PathInParts
 from hdpzoo.models.hmm.whole_paths import Transitions, draw_steps, update_path
 
 BLOCK = 16_384
 EARLIEST_CHECKPOINT = 1024
-FEWEST_STEPS_PER_THREAD = 10_000
+WINDOW = 100  # the consecutive steps in which a start takes in the data
+# Each move's attempts per sweep, until warm-up knows better.
+MOVES = {"whole_path": 1.0, "single_step": 0.05, "split_merge": 4.0}
+WHOLE_PATH, SINGLE_STEP, SPLIT_MERGE = range(3)
 
 
 class Problem(NamedTuple):
@@ -42,45 +49,54 @@ class Problem(NamedTuple):
     first: np.ndarray  # whether each step begins a sequence
     hyperparameters: Mapping[str, Hyperparameter]
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
 
-class Moves(NamedTuple):
-    """What one sweep does. It may not depend on the path once warm-up is over."""
+    @property
+    def n_units(self) -> int:
+        return len(self.values) // WINDOW
 
-    width: int  # the states that a whole path is drawn among; zero for no such move
-    single_steps: int
-    split_merges: int
-    block: int = BLOCK
-    shares: int = 1  # the threads among which the whole path is divided
+    @property
+    def fewest_rows(self) -> int:
+        return 10 * WINDOW
+
+    def take(self, units: np.ndarray) -> Self:
+        rows = (units[:, None] * WINDOW + np.arange(WINDOW)).ravel()
+        return self._replace(values=self.values[rows], first=first_of_rows(self.first, rows))
+
+    def seeded(self, n_clusters: int, rng: Generator, team: Team) -> "HmmChain":
+        return HmmChain(self, rng, team).seed(n_clusters)
+
+    def continued(self, earlier: "HmmChain", rng: Generator, team: Team) -> "HmmChain":
+        return HmmChain(self, rng, team).take_over(earlier)
+
+
+class Reach(NamedTuple):
+    """How far the moves go. It may not depend on the path once warm-up is over."""
+
+    width: int  # the states that a whole path is drawn among
+    block: int = BLOCK  # the steps that are drawn at once
+    parts: int = 1  # the threads among which the whole path is divided
     checkpoint: int = EARLIEST_CHECKPOINT  # where a poor split may first be given up
 
 
-def default_moves(n_steps: int, n_states: float, threads: int = 1) -> Moves:
-    """A mix of moves for a posterior with about `n_states` states.
-
-    On large data the single steps and the splits, which threads cannot share, each take a few
-    percent of a sweep.
-    """
+def reach_for(n_steps: int, n_states: float, threads: int = 1) -> Reach:
+    """That for a posterior with about `n_states` states."""
     width = padded(min(int(1.25 * n_states) + 3, MAX_STATES))
-    return Moves(
-        width=width,
-        single_steps=min(
-            n_steps, 100 + int(20 * n_states) + min(n_steps // 32, 500 + n_steps // 256)
-        ),
-        split_merges=1 + int(2 * n_states),
-        shares=max(min(threads, n_steps // FEWEST_STEPS_PER_THREAD), 1),
-        checkpoint=max(n_steps * width // 3000, EARLIEST_CHECKPOINT),
-    )
+    parts = max(min(threads, n_steps // ROWS_PER_THREAD), 1)
+    return Reach(width, BLOCK, parts, max(n_steps * width // 3000, EARLIEST_CHECKPOINT))
 
 
 def chain_bytes(product: Product, n_steps: int, width: int, threads: int = 1) -> int:
     """The most memory that a chain takes, if whole paths range over `width` states."""
-    layouts, shares = [b.layout for b in product.blocks], default_moves(n_steps, 1, threads).shares
+    layouts, parts = [b.layout for b in product.blocks], reach_for(n_steps, 1, threads).parts
     cells = 2 * len(product.schema.columns) + sum(layout.n_extra for layout in layouts)
     slot = N_SLOTS + sum(layout.n_statistics + layout.n_cached for layout in layouts)
-    # Seeding, or the last stage of the burn-in, takes up to twice what the chain then keeps.
+    # Seeding, or the last stage of a start, takes up to twice what the chain then keeps.
     by_step = 3 * (2 + cells)
     return 8 * (
-        n_steps * by_step + shares * min(n_steps, BLOCK) * width + (2 + shares) * N_SLOTS * slot
+        n_steps * by_step + parts * min(n_steps, BLOCK) * width + (2 + parts) * N_SLOTS * slot
     )
 
 
@@ -89,8 +105,10 @@ def _run_sweeps(
     path: Path,
     blocks: np.ndarray,
     priors: Priors,
-    moves: Moves,
+    reach: Reach,
     halves: Halves,
+    rates: np.ndarray,
+    tallies: np.ndarray,
     n_sweeps: int,
     rng: Generator,
 ) -> None:
@@ -98,13 +116,17 @@ def _run_sweeps(
     for _ in range(n_sweeps):
         if state.n_states > MAX_STATES:
             break
-        if moves.width:
-            update_path(path, blocks, moves.width, moves.block, rng)
-        for _ in range(moves.single_steps):
-            update_step(path, blocks, state.next_step, scratch, rng)
+        if rates[WHOLE_PATH] and reach.parts == 1:
+            n_changed = update_path(path, blocks, reach.width, reach.block, rng)
+            count_pass(tallies[WHOLE_PATH], n_steps, n_changed, n_steps)
+        n_visits, n_changed = draw_attempts(rates[SINGLE_STEP] * n_steps, rng), 0
+        for _ in range(n_visits):
+            n_changed += update_step(path, blocks, state.next_step, scratch, rng)
             state.next_step = (state.next_step + 1) % n_steps
-        for _ in range(moves.split_merges):
-            split_merge(path, blocks, halves, moves.checkpoint, rng)
+        count_pass(tallies[SINGLE_STEP], n_visits, n_changed, n_steps)
+        for _ in range(draw_attempts(rates[SPLIT_MERGE], rng)):
+            n_visits, n_changed = split_merge(path, blocks, halves, reach.checkpoint, rng)
+            count_proposal(tallies[SPLIT_MERGE], n_visits, n_changed)
         for k in range(state.n_states):
             if path.sizes[k] == 0:
                 close_holes(path, blocks)
@@ -112,10 +134,11 @@ def _run_sweeps(
         update_franchise(path, priors, rng)
 
 
-class HmmChain:
+class HmmChain(MarkovChain):
     """A chain's memory. `seed`, `take_over` or `resume` gives it its first path."""
 
     def __init__(self, problem: Problem, rng: Generator, team: Team | None = None) -> None:
+        super().__init__(MOVES, problem.n_rows)
         self.problem, self.rng, self.team = problem, rng, team or Team(rng)
         self.components = Components(problem.product, problem.values, N_SLOTS)
         self.path = Path(
@@ -133,7 +156,10 @@ class HmmChain:
             self.state[name] = hyperparameter.start
         self._halves = Halves.allocate(len(problem.values), N_SLOTS)
         self._priors = Priors(*(problem.hyperparameters[name].prior for name in Priors._fields))
-        self._shares = Shares(self.path, self.components, self.team)
+        self._in_parts, self._prices = (
+            PathInParts(self.path, self.components, self.team),
+            Prices(self.components),
+        )
 
     def seed(self, n_states: int) -> Self:
         """Start from about `n_states` states."""
@@ -142,6 +168,7 @@ class HmmChain:
         self.path.masses[:] = 1 / (self.n_states + 1)
         self.state["log_leftover"] = -np.log(self.n_states + 1)
         tidy(self.path, self.components.blocks)
+        self.expect(self.n_states)
         return self
 
     def take_over(self, other: "HmmChain") -> Self:
@@ -152,7 +179,10 @@ class HmmChain:
             own.records[:], own.prior[:] = given.records, given.prior
         self.path.labels[:] = other.path.masses[: other.n_states].argmax()
         self.state["next_step"] = 0
-        self.run(self.moves(2 * other.n_states)._replace(single_steps=0, split_merges=0), 1)
+        self.expect(2 * other.n_states)
+        self.rates[SINGLE_STEP:] = 0.0
+        self.run(1)
+        self.expect(other.n_states)
         return self
 
     def resume(self, last: LastDraw, block: int = BLOCK) -> Self:
@@ -168,7 +198,8 @@ class HmmChain:
             transitions = Transitions(last.transitions, n_atoms)
             draw_steps(path, blocks, (0, len(path.labels)), transitions, block, self.rng)
         close_holes(path, blocks)
-        self._check_room()
+        self.expect(last.typical_states)
+        self._check_limit()
         if not np.isfinite(log_probability(path, blocks)):
             raise ValueError("This run cannot be continued: its last draw is outside the prior.")
         return self
@@ -177,25 +208,36 @@ class HmmChain:
     def n_states(self) -> int:
         return int(self.state["n_states"])
 
-    def moves(self, n_states: float) -> Moves:
-        """The default moves, if the posterior has about `n_states` states."""
-        return default_moves(len(self.path.labels), n_states, self.team.size)
+    n_clusters = n_states
 
-    def run(self, moves: Moves, n_sweeps: int) -> None:
-        """Make `n_sweeps` sweeps."""
-        if moves.shares == 1:
-            self._run_alone(moves, n_sweeps)
-            return
-        for _ in range(n_sweeps):
-            self._shares.update_path(moves.shares, moves.width, moves.block, self.rng)
-            self._run_alone(moves._replace(width=0), 1)
+    def expect(self, n_states: float) -> None:
+        """Suit the moves to a posterior with about `n_states` states."""
+        self.reach = reach_for(self.problem.n_rows, n_states, self.team.size)
 
-    def _run_alone(self, moves: Moves, n_sweeps: int) -> None:
-        blocks = self.components.blocks
-        _run_sweeps(self.path, blocks, self._priors, moves, self._halves, n_sweeps, self.rng)
-        self._check_room()
+    def retune(self) -> None:
+        self.expect(self.n_states)
+        super().retune()
 
-    def _check_room(self) -> None:
+    def prices(self) -> list[float]:
+        prices, width, n_steps = self._prices, self.reach.width, self.problem.n_rows
+        # Messages; then the transitions' gamma variables, and the slice sampling of α and ρ.
+        whole = prices.blocked(n_steps, width) + width * (1 + width / 25)
+        whole += (40 * width**2 + 250 * self.n_states * (self.n_states + 6)) / n_steps
+        return [whole, prices.collapsed(2 * self.n_states), 4 * prices.allocation]
+
+    def run(self, n_sweeps: int) -> None:
+        reach, n_steps = self.reach, self.problem.n_rows
+        model = self.path, self.components.blocks, self._priors, reach, self._halves
+        for count in [n_sweeps] if reach.parts == 1 else [1] * n_sweeps:
+            if reach.parts > 1:
+                n_changed = self._in_parts.update_path(
+                    reach.parts, reach.width, reach.block, self.rng
+                )
+                count_pass(self.tallies[WHOLE_PATH], n_steps, n_changed, n_steps)
+            _run_sweeps(*model, self.rates, self.tallies, count, self.rng)
+            self._check_limit()
+
+    def _check_limit(self) -> None:
         if self.n_states > MAX_STATES:
             raise ValueError(
                 f"The model has reached its limit of {MAX_STATES} states. If the series drifts, "

@@ -11,6 +11,7 @@ from hdpzoo.data.sequences import decode
 from hdpzoo.models.hmm.futures import simulate_futures
 from hdpzoo.models.hmm.results import Results
 from hdpzoo.models.hmm.timeline import continue_time, full_index
+from hdpzoo.stats.answers import CLUSTERS, DENSITY, reports
 from hdpzoo.stats.fit import SAMPLE_DIMS, Fit
 
 
@@ -21,6 +22,7 @@ def hmm_results(idata: xr.DataTree, name: str | None, function: str, seed: Seed 
     return Results(fit, seed)
 
 
+@reports(CLUSTERS)
 def transition_matrix(
     idata: xr.DataTree, *, name: str | None = None, random_seed: Seed = 0
 ) -> pd.DataFrame:
@@ -44,6 +46,7 @@ def transition_matrix(
     )
 
 
+@reports(CLUSTERS)
 def change_points(idata: xr.DataTree, new: Any = None, *, name: str | None = None) -> pd.Series:
     """Each step's probability of being in another state than the step before it.
 
@@ -77,6 +80,7 @@ def change_points(idata: xr.DataTree, new: Any = None, *, name: str | None = Non
     return pd.Series(results.change_points(steps), index, name="change")
 
 
+@reports(DENSITY)
 def forecast(
     idata: xr.DataTree,
     steps: int,

@@ -18,12 +18,12 @@ from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.priors import group_concentration_prior, top_concentration_prior
 from hdpzoo.graph.product import ProductGraph, observed_table
 from hdpzoo.graph.sampler import UNIT
-from hdpzoo.models.hmm.burn_in import MAX_TRUNCATION, run_pilot
 from hdpzoo.models.hmm.chain import Problem, chain_bytes
 from hdpzoo.models.hmm.graph import Likelihood, draw_path
-from hdpzoo.models.hmm.sampler import HmmSampler, Settings
+from hdpzoo.models.hmm.sampler import MAX_TRUNCATION, HmmSampler, run_pilot
 from hdpzoo.models.hmm.timeline import store_time
-from hdpzoo.stats.truncation import check_chosen_truncation, roomy_truncation
+from hdpzoo.progress import shows_progress
+from hdpzoo.stats.truncation import check_chosen_truncation
 
 MAX_STEPS = 2_000_000_000  # transitions are counted in 32 bits
 MAX_NUMBERS_PER_DRAW = 200_000
@@ -33,6 +33,7 @@ def stickiness_prior() -> TensorVariable:
     return pm.Beta.dist(1.0, 1.0)
 
 
+@shows_progress
 def hdp_hmm(
     sequences: Any,
     *,
@@ -95,7 +96,7 @@ def hdp_hmm(
     for family in (block.family for block in product.blocks):
         if family.kernels.log_importance or family.kernels.update_atoms:
             raise ValueError(f"`family` must have a conjugate prior, and {family.name} has none.")
-    _check_size(product, len(values), chosen or roomy_truncation(1))
+    _check_size(product, len(values), chosen or 2)
 
     with Builder(name) as builder:
         top = builder.hyperparameter("concentration", concentration, top_concentration_prior)
@@ -104,10 +105,9 @@ def hdp_hmm(
         )
         rho = builder.hyperparameter("stickiness", stickiness, stickiness_prior, domain=UNIT)
         pilot = run_pilot(Problem(product, values, first_steps(sequence), builder.hyperparameters))
-        suggested = min(max(roomy_truncation(pilot.most_states), pilot.reach + 3), MAX_TRUNCATION)
-        truncation = chosen or suggested
+        truncation = chosen or pilot.truncation
         _check_size(product, len(values), truncation)
-        check_chosen_truncation(truncation, pilot.most_states)
+        check_chosen_truncation(chosen, pilot.typical_clusters, pilot.truncation)
 
         data, dims = observed_table(builder, product, values, "step")
         numbers = builder.constant("sequence", sequence, dims[:1])
@@ -126,7 +126,7 @@ def hdp_hmm(
         "product": product.to_json(),
         "time": about_time,
         "truncation": truncation,
-        "suggested_truncation": suggested if chosen else 0,
+        "suggested_truncation": pilot.truncation if chosen else 0,
         "label_free": [
             "n_clusters",
             "effective_clusters",
@@ -135,8 +135,7 @@ def hdp_hmm(
             *product.summarised,
         ],
     }
-    settings = Settings(product, truncation, pilot.typical_states)
-    return builder.finish(spec, observed, partial(HmmSampler, settings))
+    return builder.finish(spec, observed, partial(HmmSampler, product), pilot)
 
 
 def _transitions(

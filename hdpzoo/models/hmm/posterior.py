@@ -76,16 +76,43 @@ class Posterior:
         self._order = np.argsort(-self._weights, axis=1, kind="stable")
         self._n_reached = np.full(self.n_draws, self.n_atoms)
         if self._has_leftover:
-            self._exits = fit.flat("state_exits")
+            self._exits, self._last = fit.flat("state_exits"), fit.remainder()
+            if "overflow" in fit and fit["overflow"].any():
+                self._widen(fit["overflow"].reshape(self.n_draws, -1))
             self._alpha, self._rho = fit.flat("group_concentration"), fit.flat("stickiness")
             self._order, self._n_reached = self._rank(fit)
+
+    def _widen(self, overflow: np.ndarray) -> None:
+        """Take whole the draws whose states outnumbered the sticks, and pad the others.
+
+        Such a draw's `overflow` has its number of atoms, then their weights, exits, transitions and
+        parameters. A padded atom has no weight, and is never entered.
+        """
+        sizes = overflow[:, 0].astype(int)
+        if sizes.max() ** 2 > overflow.shape[1]:
+            raise ValueError("`overflow` in `sample_stats` is not as it was recorded.")
+        extra, self.n_atoms = (0, sizes.max() - self.n_atoms), sizes.max()
+        self._weights = np.pad(self._weights, ((0, 0), extra))
+        self._exits = np.pad(self._exits, ((0, 0), extra), constant_values=np.nan)
+        rows = np.pad(self._transitions, ((0, 0), extra, (0, 0)), "edge")
+        self._transitions = np.pad(rows, ((0, 0), (0, 0), extra))
+        for name, values in self._parameters.items():
+            self._parameters[name] = np.pad(
+                values, [(0, 0), extra, *[(0, 0)] * (values.ndim - 2)], "edge"
+            )
+        for draw in np.flatnonzero(sizes):
+            size, start = sizes[draw], 1
+            views = [self._weights[draw], self._exits[draw], self._transitions[draw, :, :size]]
+            for view in (*views, *(values[draw] for values in self._parameters.values())):
+                view[:size].flat, start = overflow[draw, start:], start + view[:size].size
+            self._last[draw] = size - 1
 
     def _rank(self, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
         """Order each draw's atoms by expected visits, and count those that its steps reach."""
         exits = np.nan_to_num(self._exits).astype(self._transitions.dtype)
         visits = (exits[:, None] @ self._transitions)[:, 0] + ~np.isnan(self._exits)
         visits = visits + first_steps(fit.constant("sequence")).sum() * self._weights
-        is_last = np.arange(self.n_atoms) == fit.remainder()[:, None]
+        is_last = np.arange(self.n_atoms) == self._last[:, None]
         order = np.lexsort((-visits, is_last))
         is_reached = np.take_along_axis(visits, order, 1) > FEWEST_VISITS
         return order, self.n_atoms - is_reached[:, ::-1].argmax(axis=1)
@@ -129,12 +156,12 @@ class Posterior:
             f"A pass over {len(first):,} steps",
             FEWER_STEPS,
         )
-        held = Components(self.product, steps.values, self.n_atoms)
+        loaded = Components(self.product, steps.values, self.n_atoms)
         memory = np.empty(height * padded(counts.max()))
         for draw, n_atoms in zip(draws, counts, strict=True):
-            held.load(self.emissions(draw), self.n_atoms)
+            loaded.load(self.emissions(draw), self.n_atoms)
             transitions = self._predictive_transitions(draw) if is_open else self.transitions(draw)
             dynamics = messages.make_dynamics(self.weights(draw), transitions, n_atoms)
             table = memory[: height * padded(n_atoms)].reshape(height, -1)
-            log_density = filter_steps(held.blocks, n_atoms, is_open, first, dynamics, table)
+            log_density = filter_steps(loaded.blocks, n_atoms, is_open, first, dynamics, table)
             yield Filtered(table, first, dynamics, log_density)

@@ -1,16 +1,18 @@
 """The sampler of the hidden Markov model, as `CRFGibbs` drives it."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.data.sequences import check_sequence, first_steps
-from hdpzoo.engine.stopping import batches
+from hdpzoo.distributions.group_weights import weights_of
+from hdpzoo.engine.schedule import Pilot, dispersed, pilot_run, staged_start
 from hdpzoo.families.product import Product
 from hdpzoo.graph.sampler import (
+    ARRAY_OVERHEAD,
+    NO_OVERFLOW,
     STICK_STATISTICS,
     Chain,
     Footprint,
@@ -23,27 +25,25 @@ from hdpzoo.kernels.draws import log_add
 from hdpzoo.kernels.group_weights import draw_scores
 from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks
-from hdpzoo.models.hmm.burn_in import burn_in
-from hdpzoo.models.hmm.chain import HmmChain, Problem, chain_bytes
+from hdpzoo.kernels.team import Team
+from hdpzoo.models.hmm.answers import Forecasts
+from hdpzoo.models.hmm.chain import MOVES, HmmChain, Problem, chain_bytes
 from hdpzoo.models.hmm.last_draw import LastDraw, read_last_draw
 from hdpzoo.models.hmm.path import Path, log_probability, self_bias
 from hdpzoo.models.hmm.whole_paths import order_atoms
+from hdpzoo.stats.answers import Draws, Series
 from hdpzoo.stats.fit import Fit
 
-# Work per draw, in steps times states: where warm-up starts, and how far it may raise it.
-FIRST_WORK = 10_000
-MOST_WORK = 1_500_000
-MOST_SWEEPS = 64
-MEMORY = 50  # the warm-up draws over which the number of states is averaged
-ARRAY_OVERHEAD = 128  # the bytes of a NumPy array, beyond its numbers
+MAX_TRUNCATION, PILOT_STEPS = 400, 100_000
+ALLOWED_BINDING, N_ORDERS = 0.005, 500
 
 
-class Settings(NamedTuple):
-    """What the factory decided."""
-
-    product: Product
-    truncation: int
-    typical_states: float
+def run_pilot(problem: Problem) -> Pilot:
+    """Run from too many states. The truncation nearly always has a stick for each that is left."""
+    chain, pilot = pilot_run(problem, min(2 * math.isqrt(problem.n_rows), 40), PILOT_STEPS)
+    orders = (order_atoms(chain.path, MAX_TRUNCATION, chain.rng).atoms for _ in range(N_ORDERS))
+    reach = np.quantile([np.flatnonzero(atoms >= 0)[-1] for atoms in orders], 1 - ALLOWED_BINDING)
+    return pilot._replace(truncation=min(max(pilot.truncation, int(reach) + 4), MAX_TRUNCATION))
 
 
 @compiled
@@ -78,78 +78,68 @@ class HmmSampler(Sampler):
     """Gibbs sampling on the infinite model, then a draw of its first states' parameters."""
 
     progress = ("n_clusters", "States")
-    watched = ("n_clusters", "partition_logp", "effective_clusters")
-    per_chain = ("_chain", "_variables")
+    statistics = STICK_STATISTICS | {"effective_clusters": float}
+    statistics |= {"state_exits": object, "overflow": object}
+    moves = MOVES
     advice = "A smaller `truncation` makes each draw smaller."
+    chain: HmmChain
+    pilot: Pilot
 
-    def __init__(self, settings: Settings, inputs: Inputs) -> None:
-        self.settings = settings
-        self.statistics = STICK_STATISTICS | {"effective_clusters": float, "state_exits": object}
-        values = settings.product.check(inputs.observed, "data")
+    def __init__(self, product: Product, inputs: Inputs) -> None:
+        values = product.check(inputs.observed, "data")
         first = first_steps(check_sequence(inputs.constant("sequence"), len(values)))
-        self.problem = Problem(settings.product, values, first, inputs.hyperparameters)
-        work = (len(values) + 100) * (settings.typical_states + 8)
-        self.sweeps = int(np.clip(FIRST_WORK / work, 1, 8))
-        self.max_sweeps = int(np.clip(MOST_WORK / work, 1, MOST_SWEEPS))
-        self._load_kernels()
+        self.problem = problem = Problem(product, values, first, inputs.hyperparameters)
+        self.truncation, self.pilot = inputs.truncation, inputs.pilot or run_pilot(problem)
+        self._forecasts = Forecasts(product, values)
+        self.watched = [*product.parameters, "state_exits", "transition_scores"]
+        # One draw from a few steps, so that forked chains inherit the compiled code.
+        few, rng = problem._replace(values=values[:2], first=first[:2]), np.random.default_rng(0)
+        self.chain = few.seeded(1, rng, Team(rng))
+        self.advance(1, {})
 
-    def _load_kernels(self) -> None:
-        """Make one draw from a few steps, so that forked chains inherit the compiled code."""
-        few = self.problem._replace(values=self.problem.values[:2], first=self.problem.first[:2])
-        chain = HmmChain(few, np.random.default_rng(0)).seed(1)
-        chain.run(chain.moves(1), 1)
-        self._draw(chain)
+    def answers(self, draws: Draws) -> Series:
+        own = {name: draws[name] for name in (*self.watched, "weights")}
+        return self._forecasts(own | {"transitions": weights_of(draws["transition_scores"])})
 
     def footprint(self, draws: int, threads: int) -> Footprint:
-        product, truncation, _ = self.settings
-        chain = chain_bytes(product, len(self.problem.values), truncation, threads)
-        return Footprint(chain, draws * (8 * truncation + ARRAY_OVERHEAD))
+        chain = chain_bytes(self.problem.product, self.problem.n_rows, self.truncation, threads)
+        return Footprint(chain, draws * (8 * self.truncation + 2 * ARRAY_OVERHEAD))
 
     def last_state(self, fit: Fit) -> LastDraw:
         learned = [name for name, h in self.problem.hyperparameters.items() if h.prior.knots.size]
-        return read_last_draw(fit, self.settings.product, self.settings.truncation, learned)
+        return read_last_draw(fit, self.problem.product, self.truncation, learned)
 
     def start(self, chain: Chain) -> None:
-        typical = self.settings.typical_states
-        n_states = chain.initial_clusters or (
-            2 * round(typical) + 2 if chain.number % 2 else 1 + round(typical) // 3
-        )
+        n_states = chain.initial_clusters or dispersed(self.pilot.typical_clusters, chain.number)
         if chain.previous:
-            self._chain = HmmChain(self.problem, chain.rng, chain.team).resume(chain.previous)
-            self._expected = chain.previous.typical_states
+            self.chain = HmmChain(self.problem, chain.rng, chain.team).resume(chain.previous)
         else:
-            if chain.tune:
-                self._chain = burn_in(self.problem, n_states, chain.rng, chain.team)
-            else:
-                self._chain = HmmChain(self.problem, chain.rng, chain.team).seed(n_states)
-            self._expected = max(self._chain.n_states, typical)
-        self._variables = self._chain.components.variables(self.settings.truncation)
-        self._tune = chain.tune
+            self.chain = staged_start(self.problem, n_states, chain.rng, chain.team)
+        self.chain.set_rates(self.pilot.rates)
 
-    def advance(
-        self, sweeps: int, given: Mapping[str, Any]
-    ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-        chain = self._chain
-        for name, value in given.items():
-            chain.state[name] = value
-        for count in batches(sweeps, self.max_sweeps):
-            chain.run(chain.moves(self._expected), count)
-        if self._tune:
-            self._tune -= 1
-            self._expected += (chain.n_states - self._expected) / MEMORY
-        values, statistics = self._draw(chain)
-        return values | self._variables, statistics
-
-    def _draw(self, chain: HmmChain) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The statistics, and the free variables but for the emissions, which `chain` holds."""
-        path, blocks, n_sticks = chain.path, chain.components.blocks, self.settings.truncation - 1
-        sticks = order_atoms(path, n_sticks, chain.rng)
-        log_rest = sticks.log_weights[n_sticks - 1] - sticks.logits[n_sticks - 1]
-        log_weights = np.append(sticks.log_weights[:n_sticks], log_rest)
-        scores, exits = _draw_stored(path, blocks, sticks, log_weights, chain.rng)
+    def draw(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        chain, size, overflow = self.chain, self.truncation, NO_OVERFLOW
+        if chain.n_states >= size:
+            _, log_weights, scores, exits = self._draw_states(whole := chain.n_states + 1)
+            atoms = chain.components.variables(whole)
+            parts = [[whole], np.exp(log_weights), exits, weights_of(scores)]
+            parts += [atoms[name] for name in self.problem.product.parameters]
+            overflow = np.concatenate(parts, axis=None)
+        sticks, _, scores, exits = self._draw_states(size)
         values = {name: chain.state[name] for name in self.problem.hyperparameters}
-        values |= {"sticks": sticks.logits[:n_sticks], "transition_scores": scores}
-        shares = path.sizes[: chain.n_states] / len(path.labels)
-        own = {"effective_clusters": np.exp(-shares @ np.log(shares)), "state_exits": exits}
-        logp = log_probability(path, blocks)
-        return values, stick_statistics(sticks, n_sticks, chain.n_states, logp) | own
+        values |= {"sticks": sticks.logits[: size - 1], "transition_scores": scores}
+        shares = chain.path.sizes[: chain.n_states] / self.problem.n_rows
+        logp = log_probability(chain.path, chain.components.blocks)
+        statistics = stick_statistics(sticks, size - 1, chain.n_states, logp)
+        statistics |= {"effective_clusters": np.exp(-shares @ np.log(shares))}
+        statistics |= {"state_exits": exits, "overflow": overflow}
+        return values | chain.components.variables(size), statistics
+
+    def _draw_states(self, size: int) -> tuple[Sticks, np.ndarray, np.ndarray, np.ndarray]:
+        """The sticks, log weights, transition scores and exits of `size` atoms."""
+        path, rng = self.chain.path, self.chain.rng
+        sticks = order_atoms(path, size - 1, rng)
+        log_rest = sticks.log_weights[size - 2] - sticks.logits[size - 2]
+        log_weights = np.append(sticks.log_weights[: size - 1], log_rest)
+        drawn = _draw_stored(path, self.chain.components.blocks, sticks, log_weights, rng)
+        return sticks, log_weights, *drawn

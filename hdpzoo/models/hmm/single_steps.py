@@ -28,7 +28,7 @@ def _count(path: Path, before: int, label: int, after: int, change: int) -> None
 
 
 @kernel
-def _weigh(path: Path, before: int, after: int, weights: np.ndarray) -> float:
+def _conditional(path: Path, before: int, after: int, weights: np.ndarray) -> float:
     """Turn log predictive densities into the states' weights, and return their sum."""
     state = path.header[0]
     alpha, kappa = state.group_concentration, self_bias(state)
@@ -52,15 +52,16 @@ def _weigh(path: Path, before: int, after: int, weights: np.ndarray) -> float:
 @kernel
 def update_step(
     path: Path, blocks: np.ndarray, t: int, scratch: np.ndarray, rng: Generator
-) -> None:
-    """Draw z_t given the other states and β, with transitions and emissions summed out.
+) -> bool:
+    """Draw z_t given the other states and β, and return whether it changed (Teh et al. 2006).
 
-    A state's weight is the predictive probability of entering it, of then going on to z_t+1, and of
-    the observation. A new state takes a Beta(1, γ) share of the leftover weight.
+    With transitions and emissions summed out, a state's weight is the predictive probability of
+    entering it, of going on to z_t+1, and of the observation. A new state takes
+    a Beta(1, γ) share of the leftover weight.
     """
     state, labels, old = path.header[0], path.labels, path.labels[t]
     if state.n_states > MAX_STATES:
-        return
+        return False
     before = NOWHERE if path.first[t] else labels[t - 1]
     after = NOWHERE if path.first[t + 1] else labels[t + 1]
     _count(path, before, old, after, -1)
@@ -70,7 +71,7 @@ def update_step(
     path.masses[fresh] = mass_of(state.log_leftover)
     weights = scratch[: fresh + 1]
     components.log_predictive(blocks, 0, t, old, weights)
-    new = draw_index(weights, _weigh(path, before, after, weights), rng)
+    new = draw_index(weights, _conditional(path, before, after, weights), rng)
     if new == fresh:
         new = open_state(path, blocks)
         log_rest = -rng.standard_exponential() / state.concentration
@@ -84,3 +85,4 @@ def update_step(
         components.refresh(blocks, new)
     labels[t] = new
     _count(path, before, new, after, 1)
+    return new != old

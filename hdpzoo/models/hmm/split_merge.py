@@ -1,12 +1,13 @@
-"""Split one state in two, or merge two, with transitions and emissions summed out.
+"""Split one state in two, or merge two, by sequential allocation (Dahl 2003).
 
-Two steps are picked. If they share a state, each seeds a half, and the state's visits are dealt to
-the halves in random order. A visit is dealt a stretch at a time, by forward filtering and backward
-sampling under the predictive distributions of what was dealt before. If the seeds' states differ,
-the same deal gives the chance of the reverse move. The top-level weight is split as well.
+Transitions and emissions are summed out. Two steps are picked. If they share a state, each seeds a
+half, and the state's visits go to the halves in random order. A visit is allocated a stretch at a
+time, by forward filtering and backward sampling under the predictives of what came before. If the
+seeds' states differ, the same allocation gives the chance of the reverse move. The top-level weight
+is split as well.
 
-Nearly every split of a large state fails, and a few of its steps show that. So a deal that looks
-poor at a checkpoint goes on only by chance, and that chance is part of the deal's probability.
+Nearly every split of a large state fails, and a few of its steps show that. So one that looks poor
+at a checkpoint goes on only by chance, and that chance is part of the proposal's probability.
 """
 
 import math
@@ -31,8 +32,9 @@ from hdpzoo.models.hmm.path import (
 LONGEST_STRETCH = 64
 # A half's predictive is recomputed once it has grown by this share. Any such rule is valid.
 REFRESH_GROWTH = 0.1
-# Each checkpoint is this many times as far as the last, and one poor deal in as many passes it.
+# Each checkpoint is this many times as far as the last, and one poor split in as many passes it.
 THINNING = 4
+SCAN_RATIO = 200  # the labels that can be scanned for the work of allocating one step
 
 
 class Halves(NamedTuple):
@@ -62,7 +64,7 @@ class Pair(NamedTuple):
     seeds: tuple[int, int]
     states: tuple[int, int]
     mass: float
-    checkpoint: int  # the steps that are dealt before the first one
+    checkpoint: int  # the steps that are allocated before the first one
 
 
 @kernel
@@ -173,7 +175,7 @@ def _filter_stretch(
 
 
 @kernel
-def _deal_stretch(
+def _allocate_stretch(
     path: Path, pair: Pair, halves: Halves, start: int, stop: int, rng: Generator
 ) -> float:
     """Fill `sides`, backwards, and return their log probability. A merge's sides are given."""
@@ -223,7 +225,7 @@ def _count_stretch(
 def _log_gain(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, log_odds: float, union: int
 ) -> float:
-    """The posterior odds of the dealt halves against the refreshed slot `union`."""
+    """The posterior odds of the allocated halves against the refreshed slot `union`."""
     gain = _log_prior_odds(path, halves, pair.mass, log_odds)
     for slot in range(path.header[0].n_states + 2, path.header[0].n_states + 4):
         components.refresh(blocks, slot)
@@ -235,7 +237,7 @@ def _log_gain(
 def _is_promising(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, log_proposal: float
 ) -> bool:
-    """Whether a split would be accepted if there were no steps but those dealt so far."""
+    """Whether a split would be accepted if there were no steps but those allocated so far."""
     half = path.header[0].n_states + 2
     components.combine(blocks, half, half + 1, 1.0, half + 3)
     components.refresh(blocks, half + 3)
@@ -264,12 +266,12 @@ def _find_visits(path: Path, pair: Pair, halves: Halves) -> int:
 
 
 @kernel
-def _deal(
+def _allocate(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, floor: float, rng: Generator
 ) -> float:
-    """Deal the pair's steps to two scratch slots, and return the log probability of the deal.
+    """Allocate the pair's steps to two scratch slots, and return the log probability of the allocation.
 
-    The deal is abandoned once that falls below `floor`.
+    The allocation is abandoned once that falls below `floor`.
     """
     n_states, visits = path.header[0].n_states, halves.visits
     _clear(halves, n_states)
@@ -292,7 +294,7 @@ def _deal(
                 stop += 1
                 goes_on = not path.first[stop] and _holds(path, pair, stop)
             _filter_stretch(path, blocks, pair, halves, start, stop)
-            log_probability += _deal_stretch(path, pair, halves, start, stop, rng)
+            log_probability += _allocate_stretch(path, pair, halves, start, stop, rng)
             if not log_probability > floor:
                 return -np.inf
             _count_stretch(path, blocks, pair, halves, start, stop)
@@ -307,7 +309,7 @@ def _deal(
 
 
 @kernel
-def _try_merge(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> None:
+def _try_merge(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> bool:
     (a, b), union = pair.states, path.header[0].n_states + 4
     components.combine(blocks, a, b, 1.0, union)
     components.refresh(blocks, union)
@@ -315,22 +317,23 @@ def _try_merge(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: 
     floor = _log_prior_odds(path, halves, pair.mass, math.log(path.masses[b] / path.masses[a]))
     floor += components.log_marginal(blocks, a) + components.log_marginal(blocks, b)
     floor -= components.log_marginal(blocks, union) + rng.standard_exponential()
-    # No deal has a probability above one, so most merges fail without a look at the steps.
-    if floor < 0.0 and _deal(path, blocks, pair, halves, floor, rng) > floor:
+    # No allocation has a probability above one, so most merges fail before one is made.
+    if floor < 0.0 and _allocate(path, blocks, pair, halves, floor, rng) > floor:
         for t in range(path.labels.size):
             if path.labels[t] == b:
                 path.labels[t] = a
         components.copy(blocks, union, a)
         path.masses[a], path.masses[b] = pair.mass, 0.0
-        recount(path)
+        return True
+    return False
 
 
 @kernel
-def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> None:
+def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> bool:
     old, n_states = pair.states[0], path.header[0].n_states
-    log_proposal = _deal(path, blocks, pair, halves, -np.inf, rng)
+    log_proposal = _allocate(path, blocks, pair, halves, -np.inf, rng)
     if log_proposal == -np.inf:
-        return
+        return False
     log_odds = draw_log_gamma(_sources(halves, 1, n_states), rng)
     log_odds -= draw_log_gamma(_sources(halves, 0, n_states), rng)
     gain = _log_gain(path, blocks, pair, halves, log_odds, old)
@@ -343,22 +346,29 @@ def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: 
         components.copy(blocks, n_states + 3, new)
         path.masses[old] = mass_of(math.log(pair.mass) - log_add(0.0, log_odds))
         path.masses[new] = mass_of(math.log(pair.mass) - log_add(0.0, -log_odds))
-        recount(path)
+        return True
+    return False
 
 
 @kernel
 def split_merge(
     path: Path, blocks: np.ndarray, halves: Halves, checkpoint: int, rng: Generator
-) -> None:
-    """One Metropolis-Hastings attempt."""
+) -> tuple[int, int]:
+    """One Metropolis-Hastings attempt. Return the numbers of steps that it visited and moved."""
     n_steps = path.labels.size
     if n_steps < 2 or path.header[0].n_states > MAX_STATES:
-        return
+        return 0, 0
     seed = draw_below(n_steps, rng)
     seeds = (seed, (seed + 1 + draw_below(n_steps - 1, rng)) % n_steps)
     a, b = path.labels[seeds[0]], path.labels[seeds[1]]
     pair = Pair(seeds, (a, b), path.masses[a] + path.masses[b] * (a != b), checkpoint)
+    sizes = halves.sizes
+    sizes[0] = sizes[1] = 0.0
     if a == b:
-        _try_split(path, blocks, pair, halves, rng)
+        is_accepted = _try_split(path, blocks, pair, halves, rng)
     else:
-        _try_merge(path, blocks, pair, halves, rng)
+        is_accepted = _try_merge(path, blocks, pair, halves, rng)
+    if is_accepted:
+        recount(path)
+    n_visited = int(sizes[0] + sizes[1]) + (sizes[0] > 0) * n_steps // SCAN_RATIO
+    return n_visited + 2, is_accepted * int(min(sizes[0], sizes[1]))

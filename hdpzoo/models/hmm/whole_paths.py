@@ -1,8 +1,9 @@
-"""Draw whole paths by forward filtering and backward sampling, without truncating the process.
+"""Draw whole paths by forward filtering and backward sampling (Chib 1996), with no truncation.
 
-The first `width` atoms in size-biased order are *active*. That choice depends on β and not on the
-path, so it is an exact Gibbs step to redraw every step that is in an active state among the active
-states, and to hold the rare steps that are not.
+Put the atoms in a size-biased order σ, and call the first `width` *active*. As p(σ | β, z) is
+p(σ | β), conditioning on σ leaves p(z | β, θ, π, x) as it was. Fix the steps that are in inactive
+states, and condition on the others being active: a path that is drawn among the active states has
+the same fixed steps, so this is a Gibbs step on one cell of a partition of the paths.
 """
 
 import math
@@ -141,10 +142,10 @@ def draw_steps(
     transitions: Transitions,
     block: int,
     rng: Generator,
-) -> None:
-    """Draw a range of steps and their missing cells given the parameters, then count them.
+) -> int:
+    """Draw a range of steps and their missing cells given the parameters. Return how many changed.
 
-    `blocks` numbers its rows from the range's first. If steps come before that one, it is held, so
+    `blocks` numbers its rows from the range's first. If steps come before that one, it stays, so
     that the ranges on either side of it are independent. More than `block` steps are drawn a block
     at a time, each given its neighbours, which bounds the memory. The cuts move each time.
     """
@@ -152,7 +153,7 @@ def draw_steps(
     dynamics = messages.make_dynamics(path.masses, transitions.matrix, n_active)
     table = np.empty((min(block, end - origin), dynamics.initial.size))
     scratch, log_peaks = np.empty(n_active * TILE), np.empty(TILE)
-    start = origin + (origin > 0)
+    start, n_changed, before = origin + (origin > 0), 0, np.empty(len(table), np.int64)
     stop = end if end - start <= block else start + 1 + draw_below(block, rng)
     while start < end:
         for low in range(start, stop, TILE):
@@ -160,16 +161,23 @@ def draw_steps(
             tile = scratch[: n_active * length].reshape(n_active, length)
             components.log_likelihood(blocks, low - origin, tile)
             messages.load(tile, table[low - start :], log_peaks)
+        own = path.labels[start:stop]
+        for t in range(own.size):
+            before[t] = own[t]
         _draw_block(path, start, table[: stop - start], transitions, dynamics, rng)
+        for t in range(own.size):
+            n_changed += before[t] != own[t]
         start, stop = stop, min(stop + block, end)
     components.complete(blocks, n_states, path.labels[origin:end], rng)
     components.accumulate(blocks, n_states + 1, path.labels[origin:end])
     count_moves(path, origin, end)
+    return n_changed
 
 
 @compiled
-def update_path(path: Path, blocks: np.ndarray, width: int, block: int, rng: Generator) -> None:
+def update_path(path: Path, blocks: np.ndarray, width: int, block: int, rng: Generator) -> int:
     """Draw the parameters given a tidy path, then the path and the missing cells given them."""
     transitions = draw_parameters(path, blocks, width, rng)
-    draw_steps(path, blocks, (0, path.labels.size), transitions, block, rng)
+    n_changed = draw_steps(path, blocks, (np.int64(0), path.labels.size), transitions, block, rng)
     close_holes(path, blocks)
+    return n_changed

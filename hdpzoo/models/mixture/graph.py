@@ -12,21 +12,18 @@ from hdpzoo.data.groups import Groups
 from hdpzoo.distributions.group_weights import dirichlet_rows
 from hdpzoo.distributions.sticks import stick_breaking
 from hdpzoo.engine.chain import MAX_CLUSTERS, Problem
+from hdpzoo.engine.schedule import Pilot
 from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.priors import group_concentration_prior, top_concentration_prior
 from hdpzoo.graph.product import ProductGraph
 from hdpzoo.graph.sampler import UNIT
-from hdpzoo.models.mixture.pilot import run_pilot
 from hdpzoo.models.mixture.posterior import numbers_per_atom
-from hdpzoo.models.mixture.sampler import Settings
-from hdpzoo.stats.truncation import check_chosen_truncation, roomy_truncation
+from hdpzoo.models.mixture.sampler import run_pilot
+from hdpzoo.stats.truncation import check_chosen_truncation
 
 # PyMC keeps every draw of every number, so this many take about 8 GB in a default run.
 MAX_NUMBERS_PER_DRAW = 200_000
-# A learned concentration gives the number of clusters a long tail, which a pilot run may not see.
-# Atoms of up to this many numbers are cheap enough to keep spare room for.
-SMALL_ATOM = 64
 
 
 def concentration_prior() -> TensorVariable:
@@ -44,7 +41,7 @@ class Measure(NamedTuple):
 
     weights: TensorVariable  # (1, component), or (row, component) if there are groups
     components: ProductGraph
-    settings: Settings
+    pilot: Pilot
     spec: dict[str, Any]
 
 
@@ -73,13 +70,13 @@ def add_measure(
         lower = builder.hyperparameter("group_concentration", second, group_concentration_prior)
 
     n_groups = len(groups.keys) if groups else 0
-    _check_size(product, n_groups, chosen or roomy_truncation(1))
+    _check_size(product, n_groups, chosen or 2)
     codes = groups.codes if groups else None
     pilot = run_pilot(Problem(product, values, codes, max(n_groups, 1), builder.hyperparameters))
-    suggested = roomy_truncation(pilot.most_clusters)
+    suggested = pilot.truncation
     truncation = chosen or suggested
     _check_size(product, n_groups, max(truncation, suggested))
-    check_chosen_truncation(truncation, pilot.most_clusters)
+    check_chosen_truncation(chosen, pilot.typical_clusters, suggested)
 
     weights, log_weights = stick_breaking(builder.dim, top, discount, truncation)
     weights = weights[None, :]
@@ -90,15 +87,10 @@ def add_measure(
         by_group = dirichlet_rows(("group_scores", "group_weights"), log_shapes, dims)
         weights = by_group[builder.constant("group_index", groups.codes, [builder.dim("row")])]
 
-    n_overflow = max(suggested - truncation, 0)
-    is_learned = any(known.prior.knots.size for known in builder.hyperparameters.values())
-    if is_learned and numbers_per_atom(product, n_groups) <= SMALL_ATOM:
-        n_overflow += suggested
     spec = {
         "product": product.to_json(),
         "groups": groups.keys if groups else None,
         "truncation": truncation,
-        "room": truncation - 1 + n_overflow,
         "suggested_truncation": suggested if chosen else 0,
         "label_free": [
             "n_clusters",
@@ -108,8 +100,7 @@ def add_measure(
             *product.summarised,
         ],
     }
-    settings = Settings(product, n_groups, truncation, n_overflow, pilot)
-    return Measure(weights, ProductGraph(builder, product), settings, spec)
+    return Measure(weights, ProductGraph(builder, product), pilot, spec)
 
 
 def _check_size(product: Product, n_groups: int, truncation: int) -> None:

@@ -15,8 +15,10 @@ from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.product import observed_table
 from hdpzoo.models.mixture.graph import add_measure
 from hdpzoo.models.mixture.sampler import MixtureSampler
+from hdpzoo.progress import shows_progress
 
 
+@shows_progress
 def dp_mixture(
     data: Any,
     *,
@@ -61,6 +63,7 @@ def dp_mixture(
     return _mixture(read_frame(data), None, family, concentration, discount, truncation, name)
 
 
+@shows_progress
 def hdp_mixture(
     data: Any,
     groups: Any,
@@ -142,4 +145,5 @@ def _mixture(
             dims=dims,
         )
     spec = {"kind": "mixture", **measure.spec}
-    return builder.finish(spec, observed, partial(MixtureSampler, measure.settings))
+    sampler = partial(MixtureSampler, product, len(spec["groups"] or ()))
+    return builder.finish(spec, observed, sampler, measure.pilot)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdpzoo.engine.bulk import weigh_tile
+from hdpzoo.engine.blocked import apply_weights
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.kernels import components
@@ -51,7 +51,7 @@ def _weigh(
         if last_is_leftover:
             spare = scratch[n_atoms * TILE :]
             components.log_prior_predictive(blocks, n_atoms - 1, start, tile[n_atoms - 1], spare)
-        weigh_tile(tile, log_weights, groups[start:], log_scale[start:])
+        apply_weights(tile, log_weights, groups[start:], log_scale[start:])
         for k in range(n_atoms):
             for i in range(length):
                 table[k, start + i] = tile[k, i]
@@ -81,8 +81,10 @@ class Posterior:
         self.has_leftover = fit.has("leftover_mass", "sample_stats")
         self._overflow = np.zeros((self.n_draws, 0, 1 + len(self.groups)))
         if fit.has("overflow", "sample_stats"):
-            width = numbers_per_atom(self.product, len(self.groups))
-            overflow = fit.flat("overflow").reshape(self.n_draws, -1, width)
+            width, flat = numbers_per_atom(self.product, len(self.groups)), fit["overflow"]
+            overflow = flat[:, : flat.shape[1] // width * width].reshape(
+                self.n_draws, flat.shape[1] // width, width
+            )
             self._overflow = overflow[:, overflow[:, :, len(self.groups)].any(axis=0)]
         self._last = fit.remainder() if self.has_leftover else self._weights.argmin(axis=1)
         rank = np.hstack([self._weights, self._overflow[:, :, len(self.groups)]])

@@ -84,6 +84,24 @@ def build_franchise(trie: Trie) -> Franchise:
 
 
 @kernel
+def mean_log_probability(franchise: Franchise, discounts: np.ndarray, rows: np.ndarray) -> float:
+    """The mean over some dishes of log P(w | u) = (n_uw − d·t_uw + (c + d·t_u)·P(w | u′)) / (n_u + c)."""
+    total = 0.0
+    for row in rows:
+        length, probability, passed_on = 0, 0.0, 1.0
+        while row >= franchise.starts[length + 2]:
+            length += 1
+        for k in range(length, -1, -1):
+            dish = franchise.dishes[row]
+            restaurant, row = franchise.restaurants[dish["restaurant"]], dish["parent"]
+            passed_on /= restaurant["customers"] + restaurant["concentration"]
+            probability += passed_on * (dish["customers"] - discounts[k] * dish["tables"])
+            passed_on *= restaurant["concentration"] + discounts[k] * restaurant["tables"]
+        total += np.log(probability + passed_on / franchise.n_words)
+    return total / max(rows.size, 1)
+
+
+@kernel
 def set_tables(franchise: Franchise, row: int, tables: int) -> None:
     """Give a dish this many tables, and its parent as many customers from it."""
     dish = franchise.dishes[row]

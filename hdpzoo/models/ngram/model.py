@@ -20,10 +20,12 @@ from hdpzoo.models.ngram.hyperparameters import LOG_CONCENTRATION_PRIOR
 from hdpzoo.models.ngram.joint import SeatingVector
 from hdpzoo.models.ngram.sampler import NgramSampler
 from hdpzoo.models.ngram.states import SPREAD
+from hdpzoo.progress import shows_progress
 
 INSTEAD = "Use hz.language_model(idata).generate() to draw sentences."
 
 
+@shows_progress
 def hdp_ngram(
     sentences: Sentences,
     *,

@@ -12,6 +12,7 @@ from hdpzoo.models.ngram.franchise import build_franchise
 from hdpzoo.models.ngram.language_model import LanguageModel
 from hdpzoo.models.ngram.predictor import build_predictor
 from hdpzoo.models.ngram.states import KEPT_STATES, read_state
+from hdpzoo.stats.answers import DENSITY, reports
 from hdpzoo.stats.fit import Fit, spread
 from hdpzoo.stats.snapshots import read_snapshots
 
@@ -20,6 +21,7 @@ MAX_BYTES = 2**30  # for the states that are used by default
 SCRATCH_STATES = 10  # reading one state takes as much memory as holding this many
 
 
+@reports(DENSITY)
 def language_model(
     idata: xr.DataTree, *, name: str | None = None, n_states: int | None = None
 ) -> LanguageModel:

@@ -21,8 +21,10 @@ class Experts(Posterior):
         self._kept = np.ones((self.n_draws, self.n_atoms), dtype=bool)
         self.has_prior_atom = fit.has("occupied", "sample_stats")
         if self.has_prior_atom:
-            occupied = fit.flat("occupied").reshape(self.n_draws, -1)
-            self._kept[:, :-1] = occupied[:, : self.n_atoms - 1]
+            occupied = fit["occupied"].reshape(self.n_draws, -1)[:, : self.n_atoms - 1]
+            # Atoms overflow only when all are occupied.
+            self._kept[:, :-1] = np.arange(self.n_atoms - 1) < fit["n_clusters"][:, None]
+            self._kept[:, : occupied.shape[1]] = occupied
         self.sizes = self._kept.sum(axis=1)  # each draw's number of atoms
 
     def weights(self, draw: int) -> np.ndarray:

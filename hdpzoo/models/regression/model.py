@@ -20,8 +20,10 @@ from hdpzoo.models.regression import priors
 from hdpzoo.models.regression.graph import add_data, add_likelihood
 from hdpzoo.models.regression.reader import Arrays, Reader, build_table, response_columns
 from hdpzoo.models.regression.sampler import LinearSampler, RegressionSampler
+from hdpzoo.progress import shows_progress
 
 
+@shows_progress
 def dp_glm(
     formula: str,
     data: Any,
@@ -105,10 +107,13 @@ def dp_glm(
             weights = pt.concatenate([model["group_weights"], model["weights"][None]])
             variables["group_index"] = model["group_index"]
         observed = add_likelihood(builder, measure.components, variables, weights)
-    sampler = partial(RegressionSampler, measure.settings, task.spec["table"])
-    return builder.finish(measure.spec | task.spec, observed, sampler)
+    sampler = partial(
+        RegressionSampler, task.product, len(measure.spec["groups"] or ()), task.spec["table"]
+    )
+    return builder.finish(measure.spec | task.spec, observed, sampler, measure.pilot)
 
 
+@shows_progress
 def bayesian_linear(
     formula: str, data: Any, *, precisions: Mapping[str, float] | None = None, name: str = ""
 ) -> pm.Model:

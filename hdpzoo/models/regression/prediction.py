@@ -11,6 +11,7 @@ from hdpzoo.data.table import read_frame
 from hdpzoo.families.product import Product
 from hdpzoo.models.regression.reader import Reader, build_table
 from hdpzoo.models.regression.results import Results
+from hdpzoo.stats.answers import DENSITY, reports
 from hdpzoo.stats.fit import Fit
 
 UNKNOWN_COUNT = -1
@@ -25,6 +26,7 @@ def regression_results(
     return Results(fit, seed)
 
 
+@reports(DENSITY)
 def predict(
     idata: xr.DataTree, new: Any = None, groups: Any = None, *, name: str | None = None
 ) -> np.ndarray | xr.DataArray:
@@ -65,6 +67,7 @@ def predict(
     return mean
 
 
+@reports(DENSITY)
 def predict_quantiles(
     idata: xr.DataTree,
     new: Any,

@@ -11,6 +11,7 @@ from hdpzoo.data.groups import match_groups
 from hdpzoo.data.table import Frame, Schema
 from hdpzoo.families.product import Product
 from hdpzoo.families.regression_base import RESPONSE, Response
+from hdpzoo.stats.fit import Fit
 
 type Arrays = dict[str, np.ndarray]
 
@@ -111,3 +112,11 @@ def build_table(product: Product, arrays: Arrays, argument: str) -> np.ndarray:
 def stored_table(product: Product, names: list[str], get: Callable[[str], Any]) -> np.ndarray:
     """The table of the data variables `names`, of a model or of a trace."""
     return build_table(product, {name: np.asarray(get(name), float) for name in names}, "data")
+
+
+def fitted_table(product: Product, fit: Fit) -> np.ndarray:
+    """The table that a result was fitted to."""
+    stored = {"response": "y"}
+    return stored_table(
+        product, fit.spec["table"], lambda name: fit.constant(stored.get(name, name))
+    )

@@ -12,7 +12,7 @@ from hdpzoo.families.regression_glm import CategoricalResponse
 from hdpzoo.families.regression_normal import NOISE
 from hdpzoo.models.mixture import results as mixture
 from hdpzoo.models.regression.predictive import Predictive
-from hdpzoo.models.regression.reader import Reader, build_table, response_of, stored_table
+from hdpzoo.models.regression.reader import Reader, build_table, fitted_table, response_of
 from hdpzoo.stats.fit import SAMPLE_DIMS, check_output_size
 
 
@@ -56,10 +56,7 @@ class Results(mixture.Results):
 
     @cached_property
     def values(self) -> np.ndarray:
-        def get(name: str) -> np.ndarray:
-            return self.fit.constant("y" if name == "response" else name)
-
-        return stored_table(self.posterior.product, self.fit.spec["table"], get)
+        return fitted_table(self.posterior.product, self.fit)
 
     def table(self, arrays: dict[str, np.ndarray], argument: str) -> np.ndarray:
         """The families' table, from data variables of which the response may be left out."""

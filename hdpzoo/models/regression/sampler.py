@@ -11,16 +11,12 @@ from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.graph.sampler import Chain, Footprint, Inputs, Sampler
 from hdpzoo.kernels import components
 from hdpzoo.kernels.sticks import UNOCCUPIED
-from hdpzoo.models.mixture.moves import sweep_cost
-from hdpzoo.models.mixture.sampler import MixtureSampler, Settings
+from hdpzoo.models.mixture.sampler import MixtureSampler
+from hdpzoo.models.regression.answers import Predictions
 from hdpzoo.models.regression.reader import response_of, stored_table
 from hdpzoo.stats.fit import Fit
 
 EVIDENCE = "covariate_term"
-
-# In the units of `sweep_cost`: the most that a draw may cost, which makes a default run last about
-# half a minute, and how much more a sweep costs when it must fit each cluster's coefficients.
-MOST_COST, HELD_COST = 6_000_000, 2.5
 
 
 def _rows(product: Product, names: list[str], inputs: Inputs) -> np.ndarray:
@@ -34,30 +30,23 @@ def _rows(product: Product, names: list[str], inputs: Inputs) -> np.ndarray:
 class RegressionSampler(MixtureSampler):
     """The mixture sampler, on the covariates and the response together."""
 
-    def __init__(self, settings: Settings, names: list[str], inputs: Inputs) -> None:
+    statistics = MixtureSampler.statistics | {"occupied": object}
+    densities = Predictions
+
+    def __init__(self, product: Product, n_groups: int, names: list[str], inputs: Inputs) -> None:
         self._names = names
-        super().__init__(settings, inputs)
-        self.statistics = {**self.statistics, "occupied": object}
-        self.moves = self.moves._replace(conditional_every=1)
-        cost = sweep_cost(self.problem, self.moves, settings.pilot.shares)
-        family = response_of(settings.product)
-        cost *= HELD_COST * family.n_predictors if family.kernels.log_importance else 1.0
-        self.max_sweeps = int(np.clip(MOST_COST / cost, 1, self.max_sweeps))
-        self.sweeps = min(self.sweeps, self.max_sweeps)
+        super().__init__(product, n_groups, inputs)
 
-    def rows(self, inputs: Inputs) -> np.ndarray:
-        return _rows(self.settings.product, self._names, inputs)
+    def rows(self, product: Product, inputs: Inputs) -> np.ndarray:
+        return _rows(product, self._names, inputs)
 
-    def advance(
-        self, sweeps: int, given: Mapping[str, Any]
-    ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-        values, statistics = super().advance(sweeps, given)
-        # Listed from the heaviest atom down, this holds however the components are ordered.
-        stored = self.settings.truncation - 1 + self.settings.n_overflow
-        ranked = self.sticks.atoms[np.argsort(-self.sticks.log_weights[:stored], kind="stable")]
-        occupied = np.zeros(stored, dtype=np.uint8)
-        occupied[: len(ranked)] = ranked != UNOCCUPIED
-        term = self._chain.rng.standard_normal()
+    def draw(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        values, statistics = super().draw()
+        # Listed from the heaviest atom down, this holds however the components are ordered. Atoms
+        # overflow only when all are occupied.
+        ranked = self.sticks.atoms[np.argsort(-self.sticks.log_weights, kind="stable")]
+        occupied = (ranked[: self.truncation - 1] != UNOCCUPIED).view(np.uint8)
+        term = self.chain.rng.standard_normal()
         return {**values, EVIDENCE: term}, {**statistics, "occupied": occupied}
 
 
@@ -65,7 +54,6 @@ class LinearSampler(Sampler):
     """Independent draws from the posterior of one conjugate regression."""
 
     tune = 0
-    watched = ()
     per_chain = ("_components",)
 
     def __init__(self, product: Product, names: list[str], inputs: Inputs) -> None:
@@ -87,9 +75,7 @@ class LinearSampler(Sampler):
         self._rng, self._components = chain.rng, Components(self.product, self.values, 1)
         components.tally(self._components.blocks, 1, np.zeros(len(self.values), np.int64))
 
-    def advance(
-        self, sweeps: int, given: Mapping[str, Any]
-    ) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+    def draw(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
         components.draw(self._components.blocks, 0, 0, self._rng)
         drawn = self._components.variables(1)
         return {name: value.copy() for name, value in drawn.items()}, {"n_clusters": 1}

@@ -75,11 +75,11 @@ def seated_franchise(tokens: Tokens, state: Kept, n_blocks: int) -> Franchise:
     words, word_edges = tokens.words, np.array([0, tokens.n_words])
     if n_blocks > 1:
         frequencies = np.bincount(words, minlength=tokens.n_words)
-        # Dealt out like cards, so that each block has frequent words and rare ones.
+        # Taken in turn, so that each block has frequent words and rare ones.
         ranked = np.argsort(-frequencies, kind="stable")
-        dealt = np.concatenate([ranked[block::n_blocks] for block in range(n_blocks)])
-        words = np.argsort(dealt).astype(np.uint32)[words]
-        word_edges = _even_edges(frequencies[dealt], n_blocks)
+        turns = np.concatenate([ranked[block::n_blocks] for block in range(n_blocks)])
+        words = np.argsort(turns).astype(np.uint32)[words]
+        word_edges = _even_edges(frequencies[turns], n_blocks)
     document_edges = _even_edges(np.diff(tokens.starts), n_blocks)
     by_document = document_rows(words, tokens.starts)
     by_word = transposed(by_document, tokens.n_words, document_edges)
@@ -122,6 +122,39 @@ def relabel(franchise: Franchise, token: int, topic: int) -> None:
     franchise.slots.sizes[old] -= 1
     franchise.slots.sizes[unsigned(topic)] += 1
     franchise.labels[token] = topic
+
+
+@kernel
+def leave_one_out(franchise: Franchise, probes: np.ndarray, local: np.ndarray) -> float:
+    """The mean of log Σ_k (n_dk + α·β_k)·(n_wk + η) / ((n_d + α)·(n_k + V·η)) over some tokens.
+
+    The counts leave each token itself out. `local` is a zero for each slot.
+    """
+    slots, documents, words = franchise.slots, franchise.document_lists, franchise.word_lists
+    alpha, smoothing = slots.scalars[GROUP_CONCENTRATION], slots.scalars[SMOOTHING]
+    pseudo, total = len(words.spans) * smoothing, 0.0
+    unseen = alpha * slots.scalars[UNUSED_MASS] / pseudo
+    for k in range(local.size):
+        unseen += alpha * slots.masses[k] / (slots.sizes[k] + pseudo)
+    for token in probes:
+        own, length = franchise.labels[token], alpha - 1.0
+        first, end = documents.spans[franchise.documents[token]]
+        mass = alpha * slots.masses[own]
+        chance = smoothing * (unseen - mass / (slots.sizes[own] + pseudo))
+        chance += smoothing * mass / (slots.sizes[own] - 1 + pseudo)
+        for position in range(first, end):
+            k, length = documents.topics[position], length + documents.counts[position]
+            local[k] = documents.counts[position] - (k == own)
+            chance += smoothing * local[k] / (slots.sizes[k] - (k == own) + pseudo)
+        start, stop = words.spans[franchise.words[token]]
+        for position in range(start, stop):
+            k = words.topics[position]
+            rate = (local[k] + alpha * slots.masses[k]) / (slots.sizes[k] - (k == own) + pseudo)
+            chance += rate * (words.counts[position] - (k == own))
+        for position in range(first, end):
+            local[documents.topics[position]] = 0.0
+        total += math.log(chance / length)
+    return total / probes.size
 
 
 @kernel

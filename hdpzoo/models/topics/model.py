@@ -22,13 +22,14 @@ from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.models.topics.layout import document_of, encode_index, unfold
 from hdpzoo.models.topics.lists import MAX_TOPICS
 from hdpzoo.models.topics.sampler import TopicSampler
-from hdpzoo.models.topics.start import run_pilot
+from hdpzoo.models.topics.start import Problem, run_pilot
+from hdpzoo.progress import shows_progress
 
 LEAST_SMOOTHING = 0.01
-LONG_TRUNCATION = 1000  # beyond this, the trace holds the weights in single precision
 LABEL_FREE = ["n_clusters", "partition_logp", "concentration", "group_concentration", "smoothing"]
 
 
+@shows_progress
 def hdp_topics(
     documents: Any,
     *,
@@ -95,14 +96,10 @@ def hdp_topics(
             "group_concentration", group_concentration, _concentration_prior
         )
         smoothing = builder.hyperparameter("smoothing", smoothing, _smoothing_prior)
-        pilot = run_pilot(tokens, builder.hyperparameters)
+        pilot = run_pilot(Problem(tokens, builder.hyperparameters))
         length = int(truncation or pilot.truncation)
         weights, log_weights = stick_breaking(builder.dim, top, 0.0, length)
-        record_only(
-            "nothing",
-            builder.model["sticks"],
-            rounding=weights if length > LONG_TRUNCATION else None,
-        )
+        record_only("nothing", builder.model["sticks"], rounding=weights)
         lengths = builder.constant("document_lengths", corpus.lengths, [builder.dim("document")])
         seats = seating(
             "seating",
@@ -132,7 +129,7 @@ def hdp_topics(
         **corpus.spec(),
         "index": encode_index(corpus.labels),
     }
-    return builder.finish(spec, words, partial(TopicSampler, n_words, length, pilot.n_topics))
+    return builder.finish(spec, words, partial(TopicSampler, n_words), pilot)
 
 
 def _concentration_prior() -> TensorVariable:

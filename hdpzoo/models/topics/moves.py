@@ -6,11 +6,15 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels.jit import inlined, kernel
+from hdpzoo.kernels.tallies import count_pass
 from hdpzoo.models.topics.franchise import Franchise, Slots
 from hdpzoo.models.topics.lists import BLANK, Lists, count_at, signed, transfer, unsigned
 from hdpzoo.models.topics.prefetch import prefetch
 from hdpzoo.models.topics.rates import Rates, prior_of, propose, rate_of, refresh, reset_rates
 
+# Each move's attempts per sweep, until warm-up knows better.
+MOVES = {"token_gibbs": 1.0, "repeats": 0.25, "table": 0.125, "split_merge": 1.0}
+TOKENS, REPEATS, TABLES, SPLIT_MERGE = range(4)
 LOOK_AHEAD = 4  # tokens
 LINE = 16  # the counts in a cache line
 
@@ -41,13 +45,19 @@ def cell_of(franchise: Franchise, by_word: bool, document_block: int, word_block
 
 @kernel
 def move_tokens(
-    cell: Cell, slots: Slots, cache: Rates, entered: np.ndarray, effort: float, rng: Generator
+    cell: Cell,
+    slots: Slots,
+    cache: Rates,
+    entered: np.ndarray,
+    effort: float,
+    tallies: np.ndarray,
+    rng: Generator,
 ) -> None:
-    """Draw each token's topic given all others and the top-level weights.
+    """Draw each token's topic given all others and the top-level weights (Teh et al. 2006).
 
     In a share `effort` of the rows, a word's repeats in a document then move as one, if they share
-    a topic. Alone, each is held back by the others. Tokens of a topic whose scale is zero stay.
-    `entered` has room for three topics for each token of a row.
+    a topic. Alone, each is kept there by the others. Tokens of a topic whose scale is zero stay.
+    `entered` can hold three topics for each token of a row.
     """
     tokens, columns, labels, lists = cell.tokens, cell.columns, cell.labels, cell.column_lists
     reset_rates(slots, cache)
@@ -56,6 +66,7 @@ def move_tokens(
         if start == stop:
             continue
         n_entered, last = _open_row(cell.row_lists, row, slots, cache, entered), stop - 1
+        n_changed = 0
         for position in range(start, stop):
             later = unsigned(min(position + 2 * LOOK_AHEAD, last))
             prefetch(labels, tokens[later])
@@ -64,9 +75,13 @@ def move_tokens(
             prefetch(lists.topics, soon)
             prefetch(lists.counts, soon)
             prefetch(lists.counts, soon + LINE)
+            old = labels[tokens[position]]
             n_entered = _move_run(cell, slots, cache, position, 1, entered, n_entered, rng)
+            n_changed += labels[tokens[position]] != old
+        count_pass(tallies[TOKENS], signed(stop - start), n_changed, labels.size)
         if rng.random() < effort:
-            n_entered = _move_repeats(cell, slots, cache, row, entered, n_entered, rng)
+            n_entered, n_changed = _move_repeats(cell, slots, cache, row, entered, n_entered, rng)
+            count_pass(tallies[REPEATS], signed(stop - start), n_changed, labels.size)
         _close_row(cell.row_lists, row, slots, cache, entered[:n_entered])
 
 
@@ -151,9 +166,9 @@ def _move_repeats(
     entered: np.ndarray,
     n_entered: int,
     rng: Generator,
-) -> int:
+) -> tuple[int, int]:
     tokens, columns, labels = cell.tokens, cell.columns, cell.labels
-    first, stop = cell.starts[row], cell.stops[row]
+    first, stop, n_changed = cell.starts[row], cell.stops[row], 0
     while first < stop:
         after, agreed = unsigned(first + 1), True
         while after < stop and columns[after] == columns[first]:
@@ -161,6 +176,8 @@ def _move_repeats(
             after = unsigned(after + 1)
         length = signed(after - first)
         if agreed and length > 1:
+            old = labels[tokens[first]]
             n_entered = _move_run(cell, slots, cache, first, length, entered, n_entered, rng)
+            n_changed += length * (labels[tokens[first]] != old)
         first = after
-    return n_entered
+    return n_entered, n_changed

@@ -14,12 +14,15 @@ from hdpzoo.data.documents import Corpus
 from hdpzoo.models.topics.layout import document_of
 from hdpzoo.models.topics.lists import BLANK, counted_lists, document_rows
 from hdpzoo.models.topics.states import State, TopicFit
+from hdpzoo.progress import shows_progress
+from hdpzoo.stats.answers import CLUSTERS, DENSITY, reports
 
 RECURRING = 0.7  # the similarity at which another state is said to hold the same topic
 BATCH = 512  # topics that are compared with all of another state's at once
 NPMI_EPSILON = 1e-12
 
 
+@shows_progress
 def topic_reliability(idata: xr.DataTree, *, name: str | None = None) -> pd.DataFrame:
     """How closely each topic recurs in the other kept states.
 
@@ -85,6 +88,7 @@ def _best_similarity(ours: sparse.csr_array, theirs: sparse.csr_array) -> np.nda
     return best
 
 
+@reports(DENSITY)
 def perplexity(
     idata: xr.DataTree,
     documents: Any,
@@ -137,6 +141,7 @@ def completion_perplexity(states: Iterable[State], corpus: Corpus, rng: Generato
     return float(np.exp(-np.log(total / n_states).mean()))
 
 
+@reports(CLUSTERS)
 def coherence(
     idata: xr.DataTree, documents: Any = None, *, n: int = 10, name: str | None = None
 ) -> pd.Series:

@@ -13,10 +13,12 @@ import xarray as xr
 
 from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.models.topics.states import TopicFit, TopicStates
+from hdpzoo.stats.answers import CLUSTERS, DENSITY, reports
 
 EXTRA_LENGTH = 10
 
 
+@reports(CLUSTERS)
 def topics(idata: xr.DataTree, *, n: int | None = None, name: str | None = None) -> pd.DataFrame:
     """The probability of each word in each topic.
 
@@ -47,6 +49,7 @@ def topics(idata: xr.DataTree, *, n: int | None = None, name: str | None = None)
     return pd.DataFrame(state.topics(len(index)), index, fit.vocabulary, copy=False)
 
 
+@reports(CLUSTERS)
 def top_words(idata: xr.DataTree, n: int = 10, *, name: str | None = None) -> pd.DataFrame:
     """The likeliest words of each topic.
 
@@ -78,6 +81,7 @@ def top_words(idata: xr.DataTree, n: int = 10, *, name: str | None = None) -> pd
     return table.rename_axis(index="topic", columns="rank")
 
 
+@reports(CLUSTERS)
 def document_topics(
     idata: xr.DataTree,
     documents: Any = None,
@@ -120,6 +124,7 @@ def document_topics(
     return fit.proportions(state, documents, state.largest(n), np.random.default_rng(random_seed))
 
 
+@reports(CLUSTERS)
 def typical_documents(
     idata: xr.DataTree,
     n: int = 3,
@@ -175,6 +180,7 @@ def typical_documents(
     return table.set_index(["topic", "rank"])
 
 
+@reports(DENSITY)
 def topic_states(
     idata: xr.DataTree, *, name: str | None = None
 ) -> Sequence[tuple[np.ndarray, np.ndarray]]:

@@ -23,7 +23,7 @@ from hdpzoo.kernels.team import Team
 from hdpzoo.models.topics.franchise import SMOOTHING, UNUSED_MASS, Franchise, Slots
 from hdpzoo.models.topics.layout import Tokens
 from hdpzoo.models.topics.lists import Lists
-from hdpzoo.models.topics.moves import Cell, cell_of, move_tokens
+from hdpzoo.models.topics.moves import MOVES, Cell, cell_of, move_tokens
 from hdpzoo.models.topics.rates import empty_rates
 
 SMALLEST_CELL = 20_000  # tokens; with fewer, starting a thread costs more than it saves
@@ -38,7 +38,7 @@ def useful_team(tokens: Tokens, team: Team, rng: Generator) -> Team:
 
 
 class Rotation:
-    """Moves the tokens of a franchise that has as many blocks as `team` has shares."""
+    """Moves the tokens of a franchise that has as many blocks as `team` has parts."""
 
     def __init__(self, franchise: Franchise, team: Team) -> None:
         self._franchise, self._team = franchise, team
@@ -47,13 +47,15 @@ class Rotation:
         self._rates = [empty_rates(franchise.slots) for _ in range(team.size)]
         self._entered = [np.empty(3 * longest, np.uint16) for _ in range(team.size)]
 
-    def move_tokens(self, by_word: bool, effort: float, rng: Generator) -> None:
-        """Give every token a turn, a document or a word at a time."""
+    def move_tokens(self, by_word: bool, effort: float, rng: Generator) -> np.ndarray:
+        """Give every token a turn, a document or a word at a time. Return the moves' tallies."""
         franchise, slots, size = self._franchise, self._franchise.slots, self._team.size
         caches = [cache._replace(by_word=by_word) for cache in self._rates]
+        tallies = np.zeros((size, len(MOVES), 4))
         if size == 1:
             cell = cell_of(franchise, by_word, 0, 0)
-            return move_tokens(cell, slots, caches[0], self._entered[0], effort, rng)
+            move_tokens(cell, slots, caches[0], self._entered[0], effort, tallies[0], rng)
+            return tallies[0]
         n_words, widths = franchise.word_edges[-1], np.diff(franchise.word_edges).astype(float)
         block_sizes = np.zeros((size, slots.sizes.size), np.int32)
 
@@ -63,18 +65,18 @@ class Rotation:
             return self._topics_in(block, -1)
 
         each = self._team.map if franchise.labels.size > LONG_PASS else map
-        held: list[np.ndarray] = list(each(survey, range(size)))
+        present: list[np.ndarray] = list(each(survey, range(size)))
 
-        def move(turn: int, block: int, view: Slots, share: int) -> np.ndarray:
+        def move(turn: int, block: int, view: Slots, thread: int) -> np.ndarray:
             cell = cell_of(franchise, by_word, (block - turn) % size, block)
-            room = caches[share], self._entered[share]
-            move_tokens(cell, view, *room, effort, self._team.rngs[share])
+            scratch = caches[thread], self._entered[thread]
+            move_tokens(cell, view, *scratch, effort, tallies[thread], self._team.rngs[thread])
             return self._topics_in(block, turn) if turn + 1 < size else np.empty(0)
 
         for turn in range(size):
             # A thread keeps its columns, whose lists it reads at random, in its own cache.
-            blocks = [(share + turn * by_word) % size for share in range(size)]
-            shared = np.flatnonzero(np.logical_or.reduce(held))
+            blocks = [(thread + turn * by_word) % size for thread in range(size)]
+            shared = np.flatnonzero(np.logical_or.reduce(present))
             before = block_sizes[:, shared]
             scales = rng.standard_gamma(before + widths[:, None] * slots.scalars[SMOOTHING])
             scales /= scales.sum(axis=0)
@@ -84,12 +86,13 @@ class Rotation:
                 view.sizes[shared] = before[block]
                 view.scales[shared], view.widths[shared] = scales[block], widths[block]
             starts = [view.sizes.copy() for view in views]
-            held = self._team.map(partial(move, turn), blocks, views, range(size))
+            present = self._team.map(partial(move, turn), blocks, views, range(size))
             for view, block, start in zip(views, blocks, starts, strict=True):
                 block_sizes[block, : start.size] += view.sizes - start
             used = slice(slots.n_slots[0])
             slots.sizes[used] = block_sizes[:, used].sum(axis=0)
             slots.scales[used], slots.widths[used] = 1.0, n_words
+        return tallies.sum(axis=0)
 
     def _topics_in(self, block: int, turn: int) -> np.ndarray:
         """Whether each slot has a token in the cell that a block of words has in this turn."""

@@ -15,6 +15,7 @@ from numpy.random import Generator
 
 from hdpzoo.kernels.draws import draw_below, shuffle
 from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.tallies import count_proposal, draw_attempts
 from hdpzoo.models.topics.franchise import (
     CONCENTRATION,
     GROUP_CONCENTRATION,
@@ -25,9 +26,11 @@ from hdpzoo.models.topics.franchise import (
 )
 from hdpzoo.models.topics.lists import as_topic, signed, unsigned
 
+SCAN_RATIO = 50  # the tokens that can be searched for the work of allocating one
+
 
 class Halves(NamedTuple):
-    """Room for one proposal. The counts are zero between proposals."""
+    """Scratch for one proposal. The counts are zero between proposals."""
 
     members: np.ndarray  # the tokens of the topics concerned
     sides: np.ndarray  # of each member
@@ -45,20 +48,26 @@ def empty_halves(franchise: Franchise) -> Halves:
 
 
 @kernel
-def split_and_merge(franchise: Franchise, halves: Halves, tries: int, rng: Generator) -> None:
-    """Make `tries` proposals, on a franchise in which every slot with mass holds tokens."""
-    for _ in range(tries):
-        _split_or_merge(franchise, halves, rng)
+def split_and_merge(
+    franchise: Franchise, halves: Halves, rate: float, tally: np.ndarray, rng: Generator
+) -> None:
+    """Make `rate` proposals on average. Every slot with mass must hold tokens."""
+    for _ in range(draw_attempts(rate, rng)):
+        n_visited, n_changed = _split_or_merge(franchise, halves, rng)
+        count_proposal(tally, n_visited + franchise.labels.size // SCAN_RATIO, n_changed)
 
 
 @kernel
-def _split_or_merge(franchise: Franchise, halves: Halves, rng: Generator) -> None:
-    """Pick two related tokens. Offer to split their topic between them, or to merge their two."""
+def _split_or_merge(franchise: Franchise, halves: Halves, rng: Generator) -> tuple[int, int]:
+    """Pick two related tokens, and propose to split their topic between them, or to merge theirs.
+
+    Returns the numbers of tokens that it visited and moved.
+    """
     labels, masses = franchise.labels, franchise.slots.masses
     first = draw_below(labels.size, rng)
     second = _draw_related(franchise, first, rng)
     if first == second:
-        return
+        return 0, 0
     left, right = labels[first], labels[second]
     members = halves.members
     members[0], members[1] = first, second
@@ -79,19 +88,22 @@ def _split_or_merge(franchise: Franchise, halves: Halves, rng: Generator) -> Non
     mass = masses[left] if splitting else masses[left] + masses[right]
     share = rng.random() if splitting else masses[left] / mass
     if not 0.0 < share < 1.0:
-        return
+        return n, 0
     log_odds = _allocate(franchise, halves, n, mass, share, rng)
     if not -rng.standard_exponential() < (log_odds if splitting else -log_odds):
-        return
+        return n, 0
     if splitting:
         target = as_topic(open_slot(franchise.slots, mass * (1.0 - share)))
         masses[left] = mass * share
     else:
         target = left
         masses[left], masses[right] = mass, 0.0
+    n_moved = 0
     for i in range(n):
         if halves.sides[i]:
             relabel(franchise, signed(members[i]), target)
+            n_moved += 1
+    return n, min(n_moved, n - n_moved)
 
 
 @kernel

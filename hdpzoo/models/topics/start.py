@@ -2,26 +2,25 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.data.documents import ADVICE
 from hdpzoo.data.memory import check_memory
+from hdpzoo.engine.schedule import Pilot, pilot_run
 from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.kernels.team import Team
+from hdpzoo.models.topics.chain import TopicChain, chain_bytes
 from hdpzoo.models.topics.franchise import CONCENTRATION
 from hdpzoo.models.topics.kept import Kept
 from hdpzoo.models.topics.layout import Tokens
 from hdpzoo.models.topics.lists import MAX_TOPICS, word_rows
 from hdpzoo.models.topics.rotation import useful_team
-from hdpzoo.models.topics.sweep import TopicChain, chain_bytes
 from hdpzoo.models.topics.top_level import Priors
 
-PILOT_TOKENS = 6_000_000  # the token updates that the pilot run may spend
-# A corpus of three times this size is first fitted on an excerpt.
-EXCERPT_TOKENS, EXCERPT_DOCUMENTS, EXCERPT_SWEEPS = 500_000, 1000, 100
+FEWEST_TOKENS, FEWEST_DOCUMENTS = 500_000, 1000  # in the pilot run, and in a first stage
 GROWTH = 0.65  # in prose, the concentration rises as about this power of the number of tokens
 LONG_DOCUMENT = 300  # tokens
 TINY_CORPUS, TINY_SWEEPS = 1000, 50
@@ -30,86 +29,78 @@ COLD, HOTTEST = 0.01, 0.3
 type Hyperparameters = Mapping[str, Hyperparameter]
 
 
-class Pilot(NamedTuple):
-    n_topics: int  # in the excerpt
-    truncation: int
+class Problem(NamedTuple):
+    """A corpus, or some of its `documents`, and the model for it."""
+
+    tokens: Tokens
+    hyperparameters: Hyperparameters
+    documents: np.ndarray | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.tokens.words.size
+
+    @property
+    def n_units(self) -> int:
+        return self.tokens.starts.size - 1
+
+    @property
+    def fewest_rows(self) -> int:
+        mean_length = self.n_rows // np.count_nonzero(np.diff(self.tokens.starts))
+        return max(FEWEST_TOKENS, FEWEST_DOCUMENTS * int(mean_length))
+
+    def _tokens_of(self, documents: np.ndarray | None) -> np.ndarray:
+        own = np.arange(self.n_units) if self.documents is None else self.documents
+        return np.repeat(np.isin(own, documents), np.diff(self.tokens.starts))  # type: ignore[arg-type]
+
+    def take(self, units: np.ndarray) -> Self:
+        whole, starts = self.tokens, np.r_[0, np.diff(self.tokens.starts)[units].cumsum()]
+        tokens = Tokens(whole.words[self._tokens_of(units)], starts, whole.n_words, None)
+        return self._replace(tokens=tokens, documents=units)
+
+    def chain(self, state: Kept, rng: Generator, team: Team) -> TopicChain:
+        """A chain that starts from `state`, on as much of the team as it has work for."""
+        priors = Priors(*(self.hyperparameters[name].prior for name in Priors._fields))
+        chain = TopicChain(self.tokens, state, priors, rng, useful_team(self.tokens, team, rng))
+        chain.documents = self.documents
+        return chain
+
+    def seeded(self, n_clusters: int, rng: Generator, team: Team) -> TopicChain:
+        return self.chain(
+            random_state(self.tokens, self.hyperparameters, n_clusters, rng), rng, team
+        )
+
+    def continued(self, earlier: TopicChain, rng: Generator, team: Team) -> TopicChain:
+        """A new token copies the topic of one of its word's, or of the next word that has any."""
+        state, ((first, end), by_word, _) = earlier.kept(), word_rows(earlier.tokens)
+        places = rng.integers(2**32, size=self.n_rows, dtype=np.uint32)
+        places %= np.maximum(end - first, 1)[self.tokens.words]
+        places += np.minimum(first, by_word.size - 1)[self.tokens.words]
+        labels = state.labels[by_word][places]
+        labels[self._tokens_of(earlier.documents)] = state.labels
+        return self.chain(state._replace(labels=labels), rng, team)
 
 
-def run_pilot(tokens: Tokens, hyperparameters: Hyperparameters) -> Pilot:
+def run_pilot(problem: Problem) -> Pilot:
     """Find roughly how many topics there are, and a truncation that will not bind."""
-    check_memory(chain_bytes(tokens, 1), "A chain", ADVICE)
-    rng, concentrations = np.random.default_rng(0), []
-    excerpt, _ = _excerpt(tokens, rng)
-    state = random_state(excerpt, hyperparameters, None, rng)
-    chain = new_chain(excerpt, state, hyperparameters, rng, Team(rng))
-    n_sweeps = min(max(PILOT_TOKENS // excerpt.words.size, 20), 400)
-    for _ in range(n_sweeps if excerpt is tokens else EXCERPT_SWEEPS):
-        chain.choose_direction()
-        chain.sweep()
-        concentrations.append(chain.slots.scalars[CONCENTRATION])
-    scale = tokens.words.size / excerpt.words.size
-    largest = 1.2 * max(concentrations[-n_sweeps // 2 :])
-    if hyperparameters["concentration"].prior.knots.size:
+    check_memory(chain_bytes(problem.tokens, 1), "A chain", ADVICE)
+    chain, pilot = pilot_run(problem, 0, problem.fewest_rows)
+    scale, largest = (
+        problem.n_rows / chain.tokens.words.size,
+        1.4 * chain.slots.scalars[CONCENTRATION] + 1,
+    )
+    if problem.hyperparameters["concentration"].prior.knots.size:
         largest *= scale**GROWTH
     # T sticks leave (γ / (1 + γ))^T of the mass on average, and each table may land there.
     n_tables = scale * chain.tally.tables[:, chain.occupied()].sum()
-    n_sticks = (math.log(n_tables) + 8) / math.log1p(1 / largest)
-    n_topics = chain.occupied().size
-    return Pilot(n_topics, min(int(max(n_sticks, 1.5 * n_topics)) + 10, MAX_TOPICS))
-
-
-def new_chain(
-    tokens: Tokens, state: Kept, hyperparameters: Hyperparameters, rng: Generator, team: Team
-) -> TopicChain:
-    """A chain that starts from `state`, on as much of the team as it has work for."""
-    priors = Priors(*(hyperparameters[name].prior for name in Priors._fields))
-    return TopicChain(tokens, state, priors, rng, useful_team(tokens, team, rng))
-
-
-def first_state(
-    tokens: Tokens,
-    hyperparameters: Hyperparameters,
-    n_topics: int | None,
-    rng: Generator,
-    team: Team,
-) -> Kept:
-    """A random state, or for a large corpus one that is copied from a fit of an excerpt.
-
-    A random one would take many slow sweeps of a large corpus to lose its spare topics.
-    """
-    excerpt, chosen = _excerpt(tokens, rng)
-    state = random_state(excerpt, hyperparameters, n_topics, rng)
-    if excerpt is tokens:
-        return state
-    chain = new_chain(excerpt, state, hyperparameters, rng, team)
-    for _ in range(EXCERPT_SWEEPS):
-        chain.choose_direction()
-        chain.sweep()
-    state, ((first, end), by_word, _) = chain.state(), word_rows(excerpt)
-    # Each token copies one of its word in the excerpt, or of the next word that is there.
-    places = rng.integers(2**32, size=tokens.words.size, dtype=np.uint32)
-    places %= np.maximum(end - first, 1)[tokens.words]
-    places += np.minimum(first, by_word.size - 1)[tokens.words]
-    labels = state.labels[by_word][places]
-    labels[chosen] = state.labels
-    return state._replace(labels=labels)
-
-
-def _excerpt(tokens: Tokens, rng: Generator) -> tuple[Tokens, np.ndarray | slice]:
-    """Some of the documents of a large corpus, or all of another, and where their tokens are."""
-    lengths = np.diff(tokens.starts)
-    share = max(EXCERPT_TOKENS / tokens.words.size, EXCERPT_DOCUMENTS / np.count_nonzero(lengths))
-    if share > 1 / 3:
-        return tokens, slice(None)
-    documents = (rng.random(lengths.size) < share) & (lengths > 0)
-    chosen, starts = np.repeat(documents, lengths), np.r_[0, lengths[documents].cumsum()]
-    return Tokens(tokens.words[chosen], starts, tokens.n_words, None), chosen
+    n_sticks = int((math.log(n_tables) + 8) / math.log1p(1 / largest)) + 10
+    return Pilot(chain.n_clusters, min(max(n_sticks, pilot.truncation), MAX_TOPICS), pilot.rates)
 
 
 def random_state(
-    tokens: Tokens, hyperparameters: Hyperparameters, n_topics: int | None, rng: Generator
+    tokens: Tokens, hyperparameters: Hyperparameters, n_topics: int, rng: Generator
 ) -> Kept:
-    """Labels in `n_topics` topics: by default more than prose needs, since they die fast.
+    """Labels in `n_topics` topics, or if that is zero in more than prose needs, since they die fast.
 
     A word's tokens start together as far as they can, which makes the first sweeps fast, and the
     fit better at any given time, than scattering them does.

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from hdpzoo.kernels.draws import draw_below
 from hdpzoo.kernels.jit import kernel
+from hdpzoo.kernels.tallies import count_pass
 from hdpzoo.models.topics.franchise import (
     GROUP_CONCENTRATION,
     SMOOTHING,
@@ -20,7 +21,7 @@ from hdpzoo.models.topics.rates import Rates, propose, rate_of, refresh, reset_r
 
 
 class Seats(NamedTuple):
-    """Room to seat one document. A table is known by the token that opened it."""
+    """Scratch for seating one document. A table is known by the token that opened it."""
 
     offsets: np.ndarray  # where each topic's tokens start in `by_topic`
     by_topic: np.ndarray  # the tables of the tokens seated so far
@@ -46,16 +47,17 @@ def move_tables(
     first: int,
     end: int,
     effort: float,
+    tally: np.ndarray,
     rng: Generator,
 ) -> None:
-    """Seat a share `effort` of documents first:end, and offer each table of several a topic."""
+    """Seat a share `effort` of documents first:end, and propose a topic for each table."""
     cuts, own = franchise.by_document.cuts, franchise.document_lists
     reset_rates(franchise.slots, cache)
     for document in range(first, end):
         if rng.random() >= effort:
             continue
         start, stop = signed(cuts[0, document]), signed(cuts[-1, document])
-        filled = 0
+        filled = n_changed = 0
         for position in range(own.spans[document, 0], own.spans[document, 1]):
             seats.offsets[own.topics[position]] = filled
             filled += own.counts[position]
@@ -66,7 +68,8 @@ def move_tables(
                 seats.members[size] = start + member
                 size, member = size + 1, seats.earlier[member]
             if size > 1:
-                _move_table(franchise, cache, seats, size, rng)
+                n_changed += size * _move_table(franchise, cache, seats, size, rng)
+        count_pass(tally, stop - start, n_changed, franchise.labels.size)
 
 
 @kernel
@@ -90,7 +93,7 @@ def _seat(
 @kernel
 def _move_table(
     franchise: Franchise, cache: Rates, seats: Seats, size: int, rng: Generator
-) -> None:
+) -> bool:
     """A Metropolis-Hastings update of a table's topic, whose conditional is β_k·p(words | k).
 
     The proposal is that conditional for one of the table's tokens, chosen at random. Acceptance is
@@ -108,7 +111,7 @@ def _move_table(
     rate = rate_of(slots, cache.by_word, old, 0, sizes[old] - size)
     new, source, target = propose(slots, cache, lists, lead, old, own, rate, rng)
     if new == old:
-        return
+        return False
     ratio = (lists.counts[source] - own + smoothing) / (sizes[old] - size + pseudo)
     ratio /= (count_at(lists, lead, target) + smoothing) / (sizes[new] + pseudo)
     log_scale, previous, there, here, first_few = 0.0, -1, 0, 0, seats.first_few + size // 16
@@ -119,7 +122,7 @@ def _move_table(
                 first_few, log_odds = size, log_scale + math.log(ratio)
                 screen = min(max(0.0, log_odds - seats.hopeless), log_odds + seats.hopeless)
                 if screen < -rng.standard_exponential():
-                    return
+                    return False
                 log_scale -= screen
             previous = signed(word)
             here, there = _count_both(lists, word, old, new)
@@ -134,6 +137,8 @@ def _move_table(
             relabel(franchise, token, new)
         refresh(slots, cache, old)
         refresh(slots, cache, new)
+        return True
+    return False
 
 
 @kernel

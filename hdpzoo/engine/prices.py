@@ -1,0 +1,27 @@
+"""The work of a product of families' kernels, in about nanoseconds."""
+
+from hdpzoo.families.components import Components
+
+
+class Prices:
+    """Worked out from the sizes of the families' arrays."""
+
+    def __init__(self, components: Components) -> None:
+        blocks = components.blocks
+        size = float(blocks["record_width"].sum())
+        uncollapsed = float(blocks["atom_width"] @ (blocks["log_importance"] > 0))
+        self.density = 1.5 * len(blocks) + size / 25 + 3 * uncollapsed
+        self.refresh = 30 * len(blocks) + 2 * size
+        self.allocation = 10 * self.density + 40 * uncollapsed
+        self._row = 8 * self.density + 10 * float(blocks["n_columns"] @ (blocks["complete"] > 0))
+        self._row += 40 * uncollapsed
+        self._learning = 1000 * sum(components.product.learned.values())
+
+    def blocked(self, n_rows: int, n_clusters: int) -> float:
+        """For each row: drawing the atoms and the base measure, then all rows given them."""
+        fixed = self._learning + 4 * self.refresh * n_clusters
+        return fixed / n_rows + self._row + self.density * n_clusters
+
+    def collapsed(self, n_clusters: int) -> float:
+        """One row's predictive density in every cluster, and its move."""
+        return self.refresh / 2 + self.density * (6 + 2 * n_clusters)

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from hdpzoo.engine.blocked import draw_atoms, draw_auxiliaries, draw_labels, update_rows
 from hdpzoo.engine.franchise import ROWS_PER_MOVE, Franchise
 from hdpzoo.engine.prices import Prices
-from hdpzoo.engine.schedule import MarkovChain
+from hdpzoo.engine.schedule import SET_UP, MarkovChain
 from hdpzoo.engine.seating import HEADER, SCRATCH_SLOTS, Seating, set_offsets
 from hdpzoo.engine.sweep import BLOCKED, MOVES, Workspace, run_sweeps
 from hdpzoo.families.components import Components
@@ -191,7 +191,7 @@ class MixtureChain(MarkovChain):
         prices, n_clusters = self._prices, self.n_clusters
         blocked = prices.blocked(self.problem.n_rows, n_clusters)
         blocked += 15 * self.problem.n_groups * n_clusters / self.problem.n_rows
-        table = 2 * n_clusters * prices.refresh + 10 * ROWS_PER_MOVE
+        table = (3 * n_clusters * prices.refresh + 10 * ROWS_PER_MOVE) / SET_UP
         return [blocked, prices.collapsed(n_clusters), prices.allocation, table]
 
     def draw_parameters(self, n_sweeps: int) -> None:

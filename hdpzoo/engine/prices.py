@@ -10,18 +10,19 @@ class Prices:
         blocks = components.blocks
         size = float(blocks["record_width"].sum())
         uncollapsed = float(blocks["atom_width"] @ (blocks["log_importance"] > 0))
-        self.density = 1.5 * len(blocks) + size / 25 + 3 * uncollapsed
-        self.refresh = 30 * len(blocks) + 2 * size
-        self.allocation = 10 * self.density + 40 * uncollapsed
-        self._row = 8 * self.density + 10 * float(blocks["n_columns"] @ (blocks["complete"] > 0))
+        self._density = 1.5 * len(blocks) + size / 25 + uncollapsed
+        self._predictive = 7 * len(blocks) + 1.5 * float(blocks["n_columns"].sum()) + size / 10
+        self._row = 8 * self._density + 10 * float(blocks["n_columns"] @ (blocks["complete"] > 0))
         self._row += 40 * uncollapsed
         self._learning = 1000 * sum(components.product.learned.values())
+        self.refresh = 30 * len(blocks) + 2 * size
+        self.allocation = self.collapsed(1) + 20 * uncollapsed
 
     def blocked(self, n_rows: int, n_clusters: int) -> float:
         """For each row: drawing the atoms and the base measure, then all rows given them."""
         fixed = self._learning + 4 * self.refresh * n_clusters
-        return fixed / n_rows + self._row + self.density * n_clusters
+        return fixed / n_rows + self._row + self._density * n_clusters
 
     def collapsed(self, n_clusters: int) -> float:
-        """One row's predictive density in every cluster, and its move."""
-        return self.refresh / 2 + self.density * (6 + 2 * n_clusters)
+        """One row's predictive density in every cluster and in a new one, and its move."""
+        return 50 + 0.7 * self.refresh + self._predictive * (n_clusters + 1)

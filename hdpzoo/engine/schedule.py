@@ -17,7 +17,11 @@ from hdpzoo.kernels.tallies import ACCEPTED, ATTEMPTS, CHANGED, VISITED
 from hdpzoo.kernels.team import Team
 
 # A move gets this much work for each unit that the main move gets, at least and at most.
-LEAST_EFFORT, MOST_EFFORT = 0.05, 4.0
+LEAST_EFFORT, MOST_EFFORT = 0.05, 2.0
+# Moves that open and close clusters matter more than their few labels show, the more so the
+# smaller the data. So each gets at least √(OPENING_WORK · the main move's work).
+OPENING_WORK = 15_000
+SET_UP = 8  # an attempt costs as much as visiting so many rows more
 RETUNE_EVERY, MEMORY = 10, 0.8  # draws or sweeps, and the part of the tallies that outlasts that
 
 # A draw's work is at least what it takes to record one, and at most √(BUDGET · a sweep's work).
@@ -65,7 +69,7 @@ class MarkovChain(ABC):
 
     def _attempt_work(self) -> np.ndarray:
         prices = np.array(self.prices()[: len(self.moves)])
-        return prices * (self.tallies[:, VISITED] / self.tallies[:, ATTEMPTS] + 1)
+        return prices * (self.tallies[:, VISITED] / self.tallies[:, ATTEMPTS] + SET_UP)
 
     @property
     def sweep_work(self) -> float:
@@ -78,7 +82,8 @@ class MarkovChain(ABC):
         """
         work = self._attempt_work()
         gains = (self.tallies[:, CHANGED] + 1) / (work * (self.tallies[:, ATTEMPTS] + 1))
-        self.rates[:] = np.clip(gains / gains[0], LEAST_EFFORT, MOST_EFFORT) * work[0] / work
+        least = max(math.sqrt(OPENING_WORK / work[0]), LEAST_EFFORT)
+        self.rates[1:] = (np.clip(gains / gains[0], least, MOST_EFFORT) * work[0] / work)[1:]
         self.tallies *= MEMORY
 
     def set_rates(self, rates: Mapping[str, float]) -> None:

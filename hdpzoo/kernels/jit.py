@@ -1,6 +1,8 @@
 """The options that every compiled function shares."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, cast
 
@@ -46,9 +48,21 @@ class _Inner(Compiler):
         return result._replace(entry_point=key)
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Put off Python's garbage collection, whose scans of PyMC's objects would slow a compiler."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _Outer(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
-        with progress("compiling, on first use only", is_shown=False):
+        with progress("compiling, on first use only", is_shown=False), uncollected():
             return super().compile_extra(function)
 
 

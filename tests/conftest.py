@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -13,6 +14,13 @@ matplotlib.use("Agg")
 logging.getLogger("pymc").setLevel(logging.ERROR)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def spare_the_collector():
+    """Compilers leave millions of objects, which Python would scan again and again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

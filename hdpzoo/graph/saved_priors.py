@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.pytensorf import rvs_in_graph
+from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
@@ -68,9 +69,18 @@ def _parameters(variable: TensorVariable, unknown: Iterable[TensorVariable] = ()
     return [
         None
         if rvs_in_graph(parameter) or not set(ancestors([parameter])).isdisjoint(unknown)
-        else np.unique(parameter.eval(mode="FAST_COMPILE")).astype(float).tolist()
+        else np.unique(_value(parameter)).astype(float).tolist()
         for parameter in variable.owner.op.dist_params(variable.owner)
     ]
+
+
+def _value(node: TensorVariable) -> np.ndarray:
+    """A small graph's value, for far less than compiling it would cost."""
+    if node.owner is None:
+        return node.data if isinstance(node, Constant) else node.get_value()
+    outputs = [[None] for _ in node.owner.outputs]
+    node.owner.op.perform(node.owner, list(map(_value, node.owner.inputs)), outputs)
+    return outputs[node.index][0]  # type: ignore[return-value]
 
 
 def _as_code(variable: TensorVariable) -> str | None:

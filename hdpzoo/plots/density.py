@@ -8,13 +8,14 @@ from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 
 from hdpzoo.data.groups import match_groups
-from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges, marginal_density
+from hdpzoo.models.mixture.marginals import Axis, axes_of, grid_rows, histogram_edges
 from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
-from hdpzoo.stats.fit import Fit
+from hdpzoo.stats.fit import Fit, spread
 from hdpzoo.stats.intervals import Interval, credible_interval
 
 MAX_PANELS = 12
+N_DRAWS = (2000, 200)  # for a curve, and for contours
 CONTOUR_MASSES = (0.95, 0.8, 0.5, 0.2)
 
 
@@ -80,14 +81,17 @@ def plot_density(
     for axes, (label, code, view) in zip(canvas.axes, panels, strict=True):
         seen = [axis.values[results.codes == code] for axis in view]
         grids = [axis.grid(70 if is_joint else 300) for axis in view]
-        densities = marginal_density(results, view, grids, code, 200 if is_joint else 2000)
+        rows = grid_rows(results, view, grids)
+        asked = rows, np.full(len(rows), code), spread(results.posterior.n_draws, N_DRAWS[is_joint])
+        densities = np.exp(results.log_densities(*asked))
         if is_joint:
-            _contours(canvas, axes, grids, densities.mean(axis=0), seen)
+            _contours(canvas, axes, grids, densities.mean(axis=0).reshape(*map(len, grids)), seen)
             axes.set_ylabel(plain(view[1].column.name))
         else:
             band = credible_interval(densities, ci_prob, ci_kind)
             draw = _bars if view[0].is_discrete else _curve
-            draw(canvas, axes, view[0], grids[0], densities.mean(axis=0), band, seen[0])
+            mean = np.exp(results.mean_log_density(*asked))
+            draw(canvas, axes, view[0], grids[0], mean, band, seen[0])
         axes.set_xlabel(plain(view[0].column.name))
         if label is not None:
             axes.set_title(plain(label))

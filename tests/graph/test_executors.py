@@ -7,6 +7,7 @@ import pytest
 from distributed import Client
 
 import hdpzoo as hz
+from hdpzoo.graph import stopping
 from tests.fits import assert_same_run, sample
 from tests.models.zoo import MODELS
 
@@ -51,7 +52,7 @@ def test_a_dask_worker_that_dies_costs_no_chain_and_ctrl_c_no_draw(tmp_path, mon
     with Client(**cluster, local_directory=tmp_path) as client:
         idata = hz.sample_on(client.get_executor(), model, callback=die_once, **OPTIONS)
         # As on another machine, no file can tell the worker to stop.
-        monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "elsewhere"))
+        monkeypatch.setattr(stopping.Path, "touch", lambda _: None)
         long = OPTIONS | {"chains": 1, "draws": 10**6, "callback": interrupt}
         stopped = hz.sample_on(client.get_executor(), model, **long)
     assert marker.exists()

@@ -21,7 +21,8 @@ def test_draws_may_be_dropped_from_the_posterior_alone(model):
     for part in ({"draw": slice(20, None)}, {"chain": [1]}):
         cut = idata.copy()
         cut["posterior"] = idata.posterior.to_dataset().sel(part)
-        np.testing.assert_array_equal(numbers(model, cut), numbers(model, idata.sel(part)))
+        # The two lie differently in memory, so their sums round differently.
+        np.testing.assert_allclose(numbers(model, cut), numbers(model, idata.sel(part)), 1e-14)
         whole = hz.resume(cut, built, draws=6, cores=1, quiet=True)
         assert np.isfinite(numbers(model, whole)).all()
     cut["sample_stats"] = idata.sample_stats.to_dataset().sel(draw=slice(20, None))

@@ -12,9 +12,7 @@ import hdpzoo as hz
 from tests.saved.cases import CASES, answers
 
 FOLDER = Path(__file__).parent / "0.2.0"
-CHANGED_DEFAULTS = {"mixture_of_dummies": {"family"}} | {
-    case: {"orthogonal"} for case in ("regression", "regression_of_two_labels")
-}
+CHANGED_DEFAULTS = {"mixture_of_dummies": {"family"}, "regression": {"orthogonal"}}
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning")
 

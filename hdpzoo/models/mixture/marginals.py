@@ -8,7 +8,6 @@ import numpy as np
 from hdpzoo.data.columns import Column
 from hdpzoo.families.multinomial import Multinomial
 from hdpzoo.models.mixture.results import Results
-from hdpzoo.stats.fit import spread
 
 MARGIN = 0.1
 
@@ -51,18 +50,13 @@ def axes_of(results: Results, names: Any) -> list[Axis]:
     return [found[name] for name in wanted]
 
 
-def marginal_density(
-    results: Results, axes: Sequence[Axis], grids: Sequence[np.ndarray], group: int, n_draws: int
-) -> np.ndarray:
-    """The (draw, *grid) densities of some columns in one group, with the others summed out."""
+def grid_rows(results: Results, axes: Sequence[Axis], grids: Sequence[np.ndarray]) -> np.ndarray:
+    """A row for each point of the grids of some columns, with the other cells missing."""
     mesh = np.meshgrid(*grids, indexing="ij")
     points = np.full((mesh[0].size, results.values.shape[1]), np.nan)
     for axis, coordinates in zip(axes, mesh, strict=True):
         points[:, axis.position] = coordinates.ravel()
-    results.posterior.product.check(points, "the grid")
-    draws = spread(results.posterior.n_draws, n_draws)
-    logs = results.log_densities(points, np.full(len(points), group), draws)
-    return np.exp(logs).reshape(-1, *mesh[0].shape)
+    return results.posterior.product.check(points, "the grid")
 
 
 def histogram_edges(axis: Axis) -> np.ndarray:

@@ -91,8 +91,13 @@ class Results(Clustering):
         return result
 
     def log_density(self, new: Any, groups: Any) -> np.ndarray:
-        values, codes = self.read(new, groups)
-        mean = self.posterior.mean_density(values, codes, np.arange(self.posterior.n_draws))
+        return self.mean_log_density(*self.read(new, groups), np.arange(self.posterior.n_draws))
+
+    def mean_log_density(
+        self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray
+    ) -> np.ndarray:
+        """The log predictive density of checked rows."""
+        mean = self.posterior.mean_density(values, codes, draws)
         result = mean.value
         if (noisy := mean.is_noisy).any():
             result[noisy] = self.collapsed_log_density(values[noisy], codes[noisy])

@@ -233,5 +233,5 @@ def test_what_format_1_learned_is_found_under_its_names():
         "center(b_c / (b_c_abcefghikl + a))": learned,
         "center(b_c / (b_c_mnopqrstuv + a))": learned | {"center": 0.0},
     }
-    spec = decode_spec(encode_spec({"format": 1, "formula": stored}))
+    spec = decode_spec(encode_spec({"format": 1, "kind": "", "formula": stored}))
     np.testing.assert_allclose(read(Formula.from_json(spec["formula"]), DATA[:2])[0], design[:2])

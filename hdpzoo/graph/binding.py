@@ -20,6 +20,7 @@ from hdpzoo.data.ragged import Longest, Ragged
 from hdpzoo.data.spec import qualify
 from hdpzoo.distributions.recording import limit_recording
 from hdpzoo.engine.schedule import Pace, statistic_names
+from hdpzoo.graph.evaluation import value_of
 from hdpzoo.graph.sampler import Chain, Ending, Inputs, Plan
 from hdpzoo.graph.truncation import truncation_of
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
@@ -156,7 +157,7 @@ class Binding:
             stored, transform = model.rvs_to_values[variable], model.rvs_to_transforms[variable]
             value = pt.as_tensor(point[stored.name])
             value = transform.backward(value, *variable.owner.inputs) if transform else value
-            value = value.eval(mode="FAST_COMPILE")
+            value = value_of(value)
             with suppress(NotImplementedError):
                 if np.allclose(value, support_point(variable).eval(mode="FAST_COMPILE"), 1e-9, 0):
                     continue

@@ -1,11 +1,9 @@
 """The parts of a `pm.Model` that every factory builds in the same way."""
 
-import copyreg
-import pickle
 from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -21,6 +19,7 @@ from hdpzoo.data.spec import SPEC_NAME, encode_spec, qualify
 from hdpzoo.engine.schedule import Pilot
 from hdpzoo.engine.stopping import SafeInterrupts
 from hdpzoo.graph.binding import checksums, mark_derived
+from hdpzoo.graph.model import FactoryModel
 from hdpzoo.graph.priors import median, tabulate
 from hdpzoo.graph.sampler import POSITIVE, Domain, Inputs, Plan, Sampler, attach_plan
 from hdpzoo.graph.saved_priors import save_priors
@@ -29,21 +28,6 @@ from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter, Prior
 # Left out, a number, a distribution from `.dist`, or a variable of the enclosing model.
 type HyperparameterLike = float | TensorVariable | None
 type DefaultPrior = Callable[[], TensorVariable]
-
-
-class _NeedsCloudpickle(type(pm.Model)):  # type: ignore[misc]
-    """The type of a class that `pickle` refuses with a reason. cloudpickle saves it by value."""
-
-
-def _refuse_pickle(_: type) -> NoReturn:
-    raise pickle.PicklingError(
-        "A PyMC model holds functions that `pickle` cannot save. Use cloudpickle.dumps(model), or "
-        "save the result with idata.to_netcdf(...) and call the factory again."
-    )
-
-
-copyreg.pickle(_NeedsCloudpickle, _refuse_pickle)
-_Model = _NeedsCloudpickle("Model", (pm.Model,), {"__doc__": pm.Model.__doc__})
 
 
 class Builder:
@@ -55,7 +39,7 @@ class Builder:
     def __init__(self, name: str) -> None:
         if not isinstance(name, str):
             raise ValueError(f"`name` must be a string; got {name!r}.")
-        self.model = _Model(name=name)
+        self.model = FactoryModel(name=name)
         if qualify(self.model.prefix, SPEC_NAME) in self.model.root.named_vars:
             raise ValueError(
                 f"The enclosing model already holds an hdpzoo model with name={name!r}. "

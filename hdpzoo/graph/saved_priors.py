@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
+from hdpzoo.graph.evaluation import value_of
 from hdpzoo.graph.priors import quantiles, tabulate
 from hdpzoo.kernels.hyperparameters import Hyperparameter
 from hdpzoo.stats.truncation import INSIDE
@@ -68,7 +69,7 @@ def _parameters(variable: TensorVariable, unknown: Iterable[TensorVariable] = ()
     return [
         None
         if rvs_in_graph(parameter) or not set(ancestors([parameter])).isdisjoint(unknown)
-        else np.unique(parameter.eval(mode="FAST_COMPILE")).astype(float).tolist()
+        else np.unique(value_of(parameter)).astype(float).tolist()
         for parameter in variable.owner.op.dist_params(variable.owner)
     ]
 

@@ -86,7 +86,7 @@ def test_with_nowhere_to_write_the_kernels_run_uncached(tmp_path):
         (tmp_path / blocked).touch()
     script = """
 from hdpzoo.kernels.draws import log_add
-assert log_add(0.0, 0.0) > 0.69 and log_add.stats.cache_path is None
+assert log_add(0.0, 0.0) > 0.69 and log_add.dispatcher.stats.cache_path is None
 """
     home = str(tmp_path / "home")
     changed = {"HOME": home, "XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": "", "PYTHONPATH": ""}

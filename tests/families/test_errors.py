@@ -69,7 +69,7 @@ def test_in_a_thread(family, monkeypatch):
     step = hz.CRFGibbs(model=model, threads=2, initial_clusters=2)
 
     def spoil(trace, draw):
-        step.samplers[0]._chain.components.arrays[0].values[-1] = 1002
+        step.samplers[0].chain.components.arrays[0].values[-1] = 1002
 
     with pytest.raises(ValueError, match="cannot score 1002") as raised:
         sample(model, draws=3, tune=0, step=step, callback=spoil)

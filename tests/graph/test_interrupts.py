@@ -18,7 +18,7 @@ import os, signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 import hdpzoo as hz
-from hdpzoo.graph.pacing import Pace
+from hdpzoo.engine.schedule import Pace
 from tests.fits import sample
 from tests.models.zoo import MODELS
 

@@ -136,7 +136,8 @@ CASES = {
 
 def answers(case, idata):
     """What a result says, as nested lists."""
-    found = CASES[case].ask(idata) | {"summary": hz.summary(idata, round_to="none")["mean"]}
+    table = hz.summary(idata, round_to="none")
+    found = CASES[case].ask(idata) | {"summary": table["mean"].drop(table.attrs["answers"])}
     return {question: np.asarray(answer).tolist() for question, answer in found.items()}
 
 

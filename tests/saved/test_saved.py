@@ -38,9 +38,9 @@ def test_a_run_goes_on_under_its_own_prior_with_what_the_refusals_say_to_pass(ca
             if case == "linear":
                 assert "sample again" in str(refusal)
                 return
-            code = re.search(r"(?:Pass|it has) (\w+=(?:\{.*\}|\w+))", str(refusal))[1]
+            code = re.search(r"Pass (\w+=(?:\{.*\}|\w+))", str(refusal))[1]
             advice = eval(f"dict({code})")
             assert advice.keys().isdisjoint(options)
             options |= advice
     assert whole.posterior.sizes["draw"] == 33
-    assert options.keys() - {"truncation"} == CHANGED_DEFAULTS.get(case, set())
+    assert options.keys() == CHANGED_DEFAULTS.get(case, set())

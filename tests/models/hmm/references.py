@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.optimize import linear_sum_assignment
 from scipy.special import gamma, poch
 
+from hdpzoo.models.hmm.chain import BLOCK, Reach
 from tests.proofs import partitions
 
 NORMAL_PRIOR = (0.0, 0.5, 2.0, 1.0)
@@ -99,3 +100,15 @@ def mislabelled(truth, found):
     table = np.zeros((max(truth) + 1, max(found) + 1))
     np.add.at(table, (truth, np.asarray(found)), 1)
     return 1 - table[linear_sum_assignment(-table)].sum() / len(truth)
+
+
+def moves_of(width, single_steps, split_merges, block=BLOCK, parts=1, checkpoint=1024):
+    """A function that makes sweeps of these moves. A width of zero means no whole paths."""
+
+    def run(chain, n_sweeps):
+        chain.reach = Reach(width, block, parts, checkpoint)
+        chain.rates[:] = bool(width), single_steps / chain.problem.n_rows, split_merges
+        chain.run(n_sweeps)
+
+    run.parts = parts
+    return run

@@ -56,7 +56,7 @@ def test_a_chain_starts_with_the_last_hyperparameters_and_base_measure(model, id
     [sampler], rng = hz.CRFGibbs(model=model).samplers, np.random.default_rng(2)
     sampler.start(Chain(rng, 0, 0, 1, None, Team(rng), sampler.last_state(Fit(idata))))
     values, _ = sampler.advance(0, {})
-    learned = [*sampler.problem.hyperparameters, *sampler.settings.product.learned]
+    learned = [*sampler.problem.hyperparameters, *sampler.problem.product.learned]
     assert len(learned) > 3
     for name in learned:
         np.testing.assert_array_equal(values[name], idata.posterior[name][0, -1])

@@ -12,28 +12,28 @@ from hdpzoo.data.table import read_frame
 from hdpzoo.families.product import Product
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.hmm.chain import HmmChain, Moves, Problem
+from hdpzoo.models.hmm.chain import HmmChain, Problem
 from hdpzoo.models.hmm.franchise import Priors
 from hdpzoo.models.hmm.path import log_probability, tidy
 from tests.fits import sample
-from tests.models.hmm.references import mislabelled, sticky_series
+from tests.models.hmm.references import mislabelled, moves_of, sticky_series
 
 
-def swept(seed, n_steps, n_shares, workers):
+def swept(seed, n_steps, n_parts, workers):
     rng = np.random.default_rng(seed)
     values, first = sticky_series(3, n_steps, rng)[1], rng.random(n_steps) < 0.02
     values[2:][rng.random(n_steps - 2) < 0.1], first[0] = np.nan, True
     fixed = dict.fromkeys(Priors._fields, Hyperparameter(0.9, FIXED))
     problem = Problem(*Product.choose(read_frame(values), "normal"), first, fixed)
-    chain = HmmChain(problem, rng, Team(rng, n_shares, workers)).seed(12)
-    chain.run(Moves(8, 20, 3, block=300, shares=n_shares), 4)
+    chain = HmmChain(problem, rng, Team(rng, n_parts, workers)).seed(12)
+    moves_of(8, 20, 3, block=300, parts=n_parts)(chain, 4)
     return chain
 
 
 @settings(max_examples=25)
 @given(st.integers(0, 2**32 - 1), st.integers(10, 3000), st.integers(1, 5))
-def test_threads_keep_the_counts_of_the_path_however_many_really_run(seed, n_steps, n_shares):
-    chain, in_turn = swept(seed, n_steps, n_shares, n_shares), swept(seed, n_steps, n_shares, 1)
+def test_threads_keep_the_counts_of_the_path_however_many_really_run(seed, n_steps, n_parts):
+    chain, in_turn = swept(seed, n_steps, n_parts, n_parts), swept(seed, n_steps, n_parts, 1)
     path, blocks, n_slots = chain.path, chain.components.blocks, chain.n_states + 1
     np.testing.assert_array_equal(path.labels, in_turn.path.labels)
     counts, logp = path.counts[:n_slots, :n_slots].copy(), log_probability(path, blocks)

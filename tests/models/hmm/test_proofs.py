@@ -12,13 +12,19 @@ from hdpzoo.graph.priors import tabulate
 from hdpzoo.kernels.draws import count_openings
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.hmm.chain import HmmChain, Moves, Problem
+from hdpzoo.models.hmm.chain import HmmChain, Problem
 from hdpzoo.models.hmm.dynamics import change_points
 from hdpzoo.models.hmm.franchise import Priors
 from hdpzoo.models.hmm.model import hdp_hmm
 from hdpzoo.models.hmm.path import tidy
 from tests.fits import sample
-from tests.models.hmm.references import NORMAL_PRIOR, draw_path, log_joints, log_path_prior
+from tests.models.hmm.references import (
+    NORMAL_PRIOR,
+    draw_path,
+    log_joints,
+    log_path_prior,
+    moves_of,
+)
 from tests.proofs import (
     assert_frequencies,
     assert_means,
@@ -48,16 +54,16 @@ def test_the_enumerated_prior_is_that_of_the_franchise():
 @pytest.mark.parametrize(
     ("moves", "hyperparameters", "missing"),
     [
-        pytest.param(Moves(8, 0, 0), (1.5, 2.0, 0.4), [], id="whole paths"),
+        pytest.param(moves_of(8, 0, 0), (1.5, 2.0, 0.4), [], id="whole paths"),
         # So large a concentration often leaves an occupied state out of the first eight.
-        pytest.param(Moves(8, 0, 0, block=3), (8.0, 1.0, 0.3), [], id="blocks and held steps"),
-        pytest.param(Moves(8, 0, 0, 2, shares=2), (8.0, 1.0, 0.3), [3], id="two threads"),
-        pytest.param(Moves(8, 2, 1, shares=3), (1.5, 2.0, 0.6), [], id="three threads"),
-        pytest.param(Moves(0, 6, 0), (1.5, 2.0, 0.4), [], id="single steps"),
-        pytest.param(Moves(0, 0, 4), (1.5, 2.0, 0.4), [], id="split-merge"),
-        pytest.param(Moves(0, 0, 4), (0.7, 0.8, 0.0), [], id="split-merge, not sticky"),
-        pytest.param(Moves(0, 0, 8, checkpoint=1), (1.5, 2.0, 0.4), [], id="deals given up"),
-        pytest.param(Moves(8, 6, 3), (1.5, 2.0, 0.6), [2], id="all, with a missing step"),
+        pytest.param(moves_of(8, 0, 0, block=3), (8.0, 1.0, 0.3), [], id="blocks and fixed steps"),
+        pytest.param(moves_of(8, 0, 0, 2, parts=2), (8.0, 1.0, 0.3), [3], id="two threads"),
+        pytest.param(moves_of(8, 2, 1, parts=3), (1.5, 2.0, 0.6), [], id="three threads"),
+        pytest.param(moves_of(0, 6, 0), (1.5, 2.0, 0.4), [], id="single steps"),
+        pytest.param(moves_of(0, 0, 4), (1.5, 2.0, 0.4), [], id="split-merge"),
+        pytest.param(moves_of(0, 0, 4), (0.7, 0.8, 0.0), [], id="split-merge, not sticky"),
+        pytest.param(moves_of(0, 0, 8, checkpoint=1), (1.5, 2.0, 0.4), [], id="splits given up"),
+        pytest.param(moves_of(8, 6, 3), (1.5, 2.0, 0.6), [2], id="all, with a missing step"),
     ],
 )
 def test_moves_leave_the_enumerated_posterior_unchanged(moves, hyperparameters, missing):
@@ -65,9 +71,9 @@ def test_moves_leave_the_enumerated_posterior_unchanged(moves, hyperparameters, 
     values[missing] = np.nan
     fixed = [Hyperparameter(value, FIXED) for value in hyperparameters]
     chain, paths = make_chain(values, FIRST, fixed, np.random.default_rng(1)), []
-    n_draws, n_sweeps = (30_000, 2) if moves.shares == 1 else (10_000, 1)
+    n_draws, n_sweeps = (30_000, 2) if moves.parts == 1 else (10_000, 1)
     for _ in range(n_draws):
-        chain.run(moves, n_sweeps)
+        moves(chain, n_sweeps)
         paths.append(canonical(chain.path.labels.tolist()))
     assert_frequencies(paths, log_joints(values, FIRST, *hyperparameters))
 
@@ -80,7 +86,9 @@ def test_skipping_customers_leaves_their_chances_of_a_table_unchanged(customers,
     assert_means(moments, [chances.sum(), chances @ (1 - chances)])
 
 
-@pytest.mark.parametrize("moves", [Moves(8, 5, 2, block=9), Moves(0, 0, 6)], ids=["all", "splits"])
+@pytest.mark.parametrize(
+    "moves", [moves_of(8, 5, 2, block=9), moves_of(0, 0, 6)], ids=["all", "splits"]
+)
 def test_redrawing_the_data_leaves_the_prior_unchanged(moves):
     rng, first = np.random.default_rng(2), np.isin(np.arange(16), [0, 1, 11])
     mean, strength, shape, scale = NORMAL_PRIOR
@@ -108,7 +116,7 @@ def test_redrawing_the_data_leaves_the_prior_unchanged(moves):
         mu = rng.normal(mean, sigma / np.sqrt(strength))
         arrays.values[:, 0] = rng.normal(mu[labels], sigma[labels])
         tidy(chain.path, chain.components.blocks)
-        chain.run(moves, 2)
+        moves(chain, 2)
         alternating.append(features(labels, *(chain.state[name] for name in Priors._fields)))
     assert_same_means(alternating, forward)
 

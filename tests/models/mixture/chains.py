@@ -1,17 +1,39 @@
 """Drive the mixture's Markov chain directly, one mix of moves at a time."""
 
+from typing import NamedTuple
+from unittest import mock
+
 import numpy as np
 
 from hdpzoo.data.table import read_frame
-from hdpzoo.engine.chain import MixtureChain, Problem
-from hdpzoo.engine.sweep import Moves
+from hdpzoo.engine.chain import Problem
 from hdpzoo.families.product import Product
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
+from hdpzoo.kernels.team import Team
 
-NO_MOVES = Moves(collapsed_rows=0, split_merges=0, tables=0, conditional_every=1, conditional=False)
+
+class Moves(NamedTuple):
+    """The attempts of each move in a sweep. The atoms and missing cells are always drawn."""
+
+    blocked: bool = False
+    collapsed_rows: float = 0
+    split_merges: float = 0
+    tables: float = 0
 
 
-def make_chain(data, family, groups=None, n_clusters=2, **hyperparameters):
+def run(chain, moves, n_sweeps):
+    rates = moves._replace(collapsed_rows=moves.collapsed_rows / chain.problem.n_rows)
+    chain.rates[:] = rates[: len(chain.rates)]
+    chain.run(n_sweeps)
+
+
+def seeded(problem, n_clusters=2, threads=1):
+    rng = np.random.default_rng(0)
+    with mock.patch("hdpzoo.engine.chain.ROWS_PER_THREAD", 1):
+        return problem.seeded(n_clusters, rng, Team(rng, threads))
+
+
+def make_chain(data, family, groups=None, n_clusters=2, threads=1, **hyperparameters):
     """A seeded chain. Hyperparameters given as numbers are fixed."""
     product, values = Product.choose(read_frame(data), family)
     known = {
@@ -20,4 +42,4 @@ def make_chain(data, family, groups=None, n_clusters=2, **hyperparameters):
     }
     codes = None if groups is None else np.array(groups)
     problem = Problem(product, values, codes, 1 if groups is None else max(groups) + 1, known)
-    return MixtureChain.seeded(problem, n_clusters, np.random.default_rng(0))
+    return seeded(problem, n_clusters, threads)

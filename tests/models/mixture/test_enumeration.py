@@ -17,7 +17,7 @@ from hdpzoo.models.mixture.posterior import Posterior
 from hdpzoo.stats.fit import Fit
 from tests import exact
 from tests.fits import sample
-from tests.models.mixture.chains import NO_MOVES, make_chain
+from tests.models.mixture.chains import Moves, make_chain, run
 from tests.proofs import assert_frequencies, canonical, log_partition_prior, partitions
 
 N_STATES = 30_000
@@ -27,28 +27,17 @@ NORMAL = (0.2, 0.3, 2.0, 0.6)
 WISHART = ([0.2, 0.0], 0.3, 3.5, np.array([[1.0, 0.3], [0.3, 0.8]]))
 
 MOVES = {
-    "collapsed": NO_MOVES._replace(collapsed_rows=6),
-    "split-merge": NO_MOVES._replace(split_merges=6),
-    "births": NO_MOVES._replace(births=12),
-    "all": NO_MOVES._replace(collapsed_rows=2, split_merges=1, tables=2, conditional=True),
+    "collapsed": Moves(collapsed_rows=6),
+    "split-merge": Moves(split_merges=6),
+    "all": Moves(collapsed_rows=2, split_merges=1, tables=2, blocked=True),
 }
-LARGE = NO_MOVES._replace(collapsed_rows=1, births=2, split_merges=1, tables=1, chance=0.2)
+LARGE = Moves(blocked=True, collapsed_rows=1.5, split_merges=0.2, tables=0.01)
 
 
 def sampled(chain, moves):
     states = []
     for _ in range(N_STATES):
-        chain.run(moves, 2)
-        states.append(canonical(chain.seating.labels.tolist()))
-    return states
-
-
-def sampled_in_bulk(chain, moves, n_shares):
-    team, states = Team(chain.rng, n_shares), []
-    chain.run(moves._replace(in_bulk=True), 0, team)
-    chain.work = chain.work._replace(outliers=np.array([1, 4]))
-    for _ in range(N_STATES):
-        chain.run(moves._replace(in_bulk=True), 1, team)
+        run(chain, moves, 2 if chain.team.size == 1 else 1)
         states.append(canonical(chain.seating.labels.tolist()))
     return states
 
@@ -87,15 +76,15 @@ def test_plain_mixture(case, moves, discount):
     assert_frequencies(sampled(chain, MOVES[moves]), posterior(6, prior, marginal))
 
 
-@pytest.mark.parametrize(("discount", "n_shares"), [(0.0, 0), (0.4, 0), (0.0, 1), (0.4, 3)])
-def test_labels_given_atoms_alone_keep_the_number_of_clusters(discount, n_shares):
+@pytest.mark.parametrize(("discount", "threads"), [(0.0, 1), (0.4, 1), (0.4, 3)])
+def test_labels_given_atoms_alone_keep_the_number_of_clusters(discount, threads):
     data, family, marginal = CASES["mvnormal"]
-    chain = make_chain(data, family, n_clusters=3, concentration=0.8, discount=discount)
+    chain = make_chain(
+        data, family, n_clusters=3, threads=threads, concentration=0.8, discount=discount
+    )
     prior = partial(log_partition_prior, concentration=0.8, discount=discount)
     three = {labels: p for labels, p in posterior(6, prior, marginal).items() if max(labels) == 2}
-    moves = NO_MOVES._replace(conditional=True)
-    states = sampled_in_bulk(chain, moves, n_shares) if n_shares else sampled(chain, moves)
-    assert_frequencies(states, three)
+    assert_frequencies(sampled(chain, Moves(blocked=True)), three)
 
 
 def log_franchise_prior(labels, groups, concentration, group_concentration):
@@ -116,9 +105,7 @@ def stirling(n, m):
     return np.polynomial.polynomial.polyfromroots(-np.arange(n))[m]
 
 
-@pytest.mark.parametrize(
-    "moves", [*MOVES.values(), NO_MOVES._replace(tables=6)], ids=[*MOVES, "tables"]
-)
+@pytest.mark.parametrize("moves", [*MOVES.values(), Moves(tables=6)], ids=[*MOVES, "tables"])
 def test_hierarchical_mixture(moves):
     data, family, marginal = CASES["normal"]
     groups = [0, 1, 0, 0, 1, 1]
@@ -127,12 +114,12 @@ def test_hierarchical_mixture(moves):
     assert_frequencies(sampled(chain, moves), posterior(6, prior, marginal))
 
 
-def test_hierarchical_mixture_in_bulk():
+def test_hierarchical_mixture_in_threads():
     data, family, marginal = CASES["normal"]
     groups = [0, 1, 0, 0, 1, 1]
-    chain = make_chain(data, family, groups, concentration=1.5, group_concentration=0.9)
+    chain = make_chain(data, family, groups, threads=2, concentration=1.5, group_concentration=0.9)
     prior = partial(log_franchise_prior, groups=groups, concentration=1.5, group_concentration=0.9)
-    assert_frequencies(sampled_in_bulk(chain, LARGE, 2), posterior(6, prior, marginal))
+    assert_frequencies(sampled(chain, LARGE), posterior(6, prior, marginal))
 
 
 @pytest.mark.parametrize("groups", [None, [0, 1, 0, 0, 1, 1]])
@@ -152,15 +139,15 @@ def test_a_chain_continued_from_any_draw_is_in_the_posterior(groups):
     draws, rng, states = Posterior(Fit(sample(model, draws=4000))), np.random.default_rng(0), []
     for i in range(draws.n_draws):
         chain = MixtureChain.from_draw(
-            problem, Draw(draws.weights(i), draws.values(i) | fixed), rng
+            problem, Draw(draws.weights(i), draws.values(i) | fixed), rng, Team(rng)
         )
-        chain.run(MOVES["collapsed"]._replace(collapsed_rows=2), 1)
+        run(chain, MOVES["collapsed"]._replace(collapsed_rows=2), 1)
         states.append(canonical(chain.seating.labels.tolist()))
     assert_frequencies(states, posterior(6, prior, marginal))
 
 
-@pytest.mark.parametrize("in_bulk", [False, True])
-def test_mixed_columns_with_missing_cells(in_bulk):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_mixed_columns_with_missing_cells(threads):
     table = pd.DataFrame(
         {
             "size": [-1.0, np.nan, 0.3, 1.9, 2.2],
@@ -170,7 +157,7 @@ def test_mixed_columns_with_missing_cells(in_bulk):
         }
     )
     family = {"size": hz.Normal(*NORMAL), "visits": hz.Poisson(1.5, 0.5)}
-    chain = make_chain(table, family, concentration=1.0, discount=0.0)
+    chain = make_chain(table, family, threads=threads, concentration=1.0, discount=0.0)
     columns = {
         "size": (table["size"], exact.normal_predictive, NORMAL),
         "visits": (table["visits"], exact.poisson_predictive, (1.5, 0.5)),
@@ -190,7 +177,7 @@ def test_mixed_columns_with_missing_cells(in_bulk):
         return total
 
     expected = posterior(5, partial(log_partition_prior, concentration=1.0), marginal)
-    states = sampled_in_bulk(chain, LARGE, 2) if in_bulk else sampled(chain, MOVES["all"])
+    states = sampled(chain, LARGE if threads > 1 else MOVES["all"])
     assert_frequencies(states, expected)
 
 

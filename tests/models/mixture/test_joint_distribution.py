@@ -10,14 +10,14 @@ from hdpzoo.families import gaussian
 from hdpzoo.graph.priors import tabulate
 from hdpzoo.kernels import components
 from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA, Hyperparameter
-from tests.models.mixture.chains import NO_MOVES, make_chain
+from tests.models.mixture.chains import Moves, make_chain, run
 from tests.proofs import assert_means, assert_same_means
 
 N_DRAWS = 40_000
 GROUPS = [0, 0, 0, 1, 1, 2]
 # These set the default prior, with its floors. The ties make the columns count as rounded.
 START = np.array([[0, 1], [0, 2], [1, 2], [2, 3], [3, 1], [4, 0]], dtype=float)
-MOVES = NO_MOVES._replace(collapsed_rows=6, split_merges=2, tables=2, conditional=True)
+MOVES = Moves(collapsed_rows=6, split_merges=2, tables=2, blocked=True)
 
 
 def learned(distribution, upper=np.inf):
@@ -69,7 +69,7 @@ def test_everything_learned(family, hierarchical):
     observed, blank = arrays.values, np.full_like(START, np.nan)
     scales, strengths, draws = [], [], []
     for _ in range(N_DRAWS):
-        chain.run(MOVES, 1)
+        run(chain, MOVES, 1)
         labels = chain.seating.labels
         # New data, latent and then rounded, from atoms drawn given the old.
         for slot in range(chain.n_clusters):

@@ -114,7 +114,10 @@ class Harness:
         self.sampler.start(Chain(rng, 0, 10**9, 1, None, Team(rng)))
 
     def read(self):
-        sizes, franchise = self.sampler.seating.size.tolist(), self.sampler.state.franchise
+        sizes, franchise = (
+            self.sampler.chain.seating.size.tolist(),
+            self.sampler.chain.state.franchise,
+        )
         spans = zip(self.rows, franchise.dishes["slot"], franchise.occurrences, strict=True)
         found = {
             gram: tuple(sorted(size for size in sizes[slot : slot + count] if size > 0))
@@ -124,11 +127,13 @@ class Harness:
         return found | self.lone
 
     def write(self, seating):
-        sampler, (table, size) = self.sampler, self.sampler.seating
+        sampler, (table, size) = self.sampler, self.sampler.chain.seating
         counts = np.array([len(seating.get(gram, ())) for gram in self.rows])
-        sampler.state = sampler.state._replace(franchise=self.layout.franchise.with_tables(counts))
+        sampler.chain.state = sampler.chain.state._replace(
+            franchise=self.layout.franchise.with_tables(counts)
+        )
         size[:] = 0
-        for gram, dish in zip(self.rows, sampler.state.franchise.dishes, strict=True):
+        for gram, dish in zip(self.rows, sampler.chain.state.franchise.dishes, strict=True):
             sizes, first = seating.get(gram, []), dish["slot"]
             dish["free"] = first + len(sizes)
             size[first : dish["free"]] = sizes

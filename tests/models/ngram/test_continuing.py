@@ -84,11 +84,11 @@ def test_a_chain_that_goes_on_from_exact_counts_has_exact_seatings(sweeps):
         for seating, ways in seatings
     }
     harness, seen = fixed(tokens, 3, concentration, discount), []
-    sampler, rng = harness.sampler, harness.sampler.rng
+    sampler, rng = harness.sampler, harness.sampler.chain.rng
     kept = []
     for seating, _ in seatings:
         harness.write(seating)
-        kept.append(sampler.state.arrays())
+        kept.append(sampler.chain.state.arrays())
     for i in rng.choice(len(kept), 8000, p=softmax(list(exact.values()))):
         sampler.start(Chain(rng, 0, 1, 1, None, Team(rng), kept[i]))
         if sweeps:
@@ -106,7 +106,7 @@ def test_each_chain_goes_on_from_its_own_last_state(concentration):
         np.random.default_rng(0).spawn(2), read_snapshots(Fit(idata), 1), strict=True
     ):
         step.setup_chain(rng, 0, 5)
-        np.testing.assert_equal(step.samplers[0].state.arrays(), last.arrays())
+        np.testing.assert_equal(step.samplers[0].chain.state.arrays(), last.arrays())
 
 
 def test_concentrations_per_context_do_not_go_on_as_shared_ones():

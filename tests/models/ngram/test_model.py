@@ -91,7 +91,7 @@ def test_chains_start_apart_unless_told_where():
         step = hz.CRFGibbs(model=model, **options)
         for rng in np.random.default_rng(0).spawn(2):
             step.setup_chain(rng, 1, 1)
-            yield step._bindings[0].sampler.state.franchise.dishes["tables"].sum()
+            yield step._bindings[0].sampler.chain.state.franchise.dishes["tables"].sum()
 
     many, few = starts()
     assert many > 5 * few

@@ -74,8 +74,14 @@ def test_seatings_have_their_exact_frequencies(tokens, concentration, discount, 
         if moves == "all":
             sampler.advance(1, {})
         else:
-            state = sampler.state
-            reseat(state.franchise, sampler.seating, state.discount, *workspace, sampler.rng)
+            state = sampler.chain.state
+            reseat(
+                state.franchise,
+                sampler.chain.seating,
+                state.discount,
+                *workspace,
+                sampler.chain.rng,
+            )
         seen.append(key(harness.read()))
     assert_frequencies(seen, exact)
 
@@ -90,9 +96,11 @@ def test_resizing_alone_gives_the_sizes_their_exact_frequencies(n_tables, discou
         if len(sizes) == n_tables
     }
     sampler, seen = harness.sampler, []
-    weights = size_weights(sampler.state.franchise, 0, discount)
+    weights = size_weights(sampler.chain.state.franchise, 0, discount)
     for _ in range(120_000):
-        resize_tables(sampler.state.franchise, sampler.seating, 0, weights, sampler.rng)
+        resize_tables(
+            sampler.chain.state.franchise, sampler.chain.seating, 0, weights, sampler.chain.rng
+        )
         seen.append(harness.read()[1,])
     assert_frequencies(seen, exact)
 
@@ -155,7 +163,7 @@ def test_log_probabilities_and_predictions_match_the_definition(tokens, order, d
     in_graph = layout.logp(vector, concentrations, discounts) + layout.words_logp(vector)
     assert in_graph == pytest.approx(expected)
 
-    state = read_state(layout.franchise, harness.sampler.state.arrays())
+    state = read_state(layout.franchise, harness.sampler.chain.state.arrays())
     predictor = build_predictor(harness.trie, [state], 1, np.full(5, 0.2), backs_off=True)
     for context in {event[:-1] for event in reference.events(tokens[::-1] + tokens, order)}:
         path, length = predictor.locate(context)
@@ -178,7 +186,7 @@ def test_the_graph_sums_out_each_context_s_concentration():
     vector = harness.draw[0]["seating"]
     assert harness.layout.logp(vector, medians, discounts, spreads) == pytest.approx(expected)
 
-    state = harness.sampler.state
+    state = harness.sampler.chain.state
     own = dict(zip(harness.rows, GRID[state.choices], strict=False))
     given_own = reference.log_probability(harness.read(), 4, lambda u: own.get(u, 1.0), discounts)
     assert harness.draw[1]["partition_logp"] == pytest.approx(given_own)

@@ -13,7 +13,7 @@ import hdpzoo as hz
 from hdpzoo.families.regression_centers import Centers
 from hdpzoo.families.regression_glm import BernoulliResponse, CategoricalResponse, PoissonResponse
 from hdpzoo.families.regression_normal import NormalResponse
-from tests.models.mixture.chains import NO_MOVES
+from tests.models.mixture.chains import Moves, run
 from tests.models.mixture.test_enumeration import log_franchise_prior, posterior
 from tests.models.regression.chains import UNSCALED, make_chain
 from tests.proofs import assert_frequencies, assert_means, canonical, log_partition_prior
@@ -84,9 +84,9 @@ CASES = {
     "categorical": (CategoricalResponse(n_predictors=2, **FIXED), CLASSES, partial(classes, 2)),
 }
 MOVES = {
-    "single rows": NO_MOVES._replace(collapsed_rows=5),
-    "split-merge": NO_MOVES._replace(split_merges=5),
-    "all": NO_MOVES._replace(collapsed_rows=2, split_merges=1, tables=2, conditional=True),
+    "single rows": Moves(collapsed_rows=5),
+    "split-merge": Moves(split_merges=5),
+    "all": Moves(collapsed_rows=2, split_merges=1, tables=2, blocked=True),
 }
 
 
@@ -96,12 +96,15 @@ def marginal(case, rows):
     return covariates_marginal(X[[*rows]]) + response(X[[*rows]], y[[*rows]], OFFSET[[*rows]])
 
 
-def check(case, moves, prior, groups=None):
+def check(case, moves, prior, groups=None, threads=1):
     family, y, _ = CASES[case]
     offset = OFFSET if case == "poisson" else 0.0
-    chain, states = make_chain(Centers(CENTER, COVARIATE), family, X, y, offset, groups), []
+    chain, states = (
+        make_chain(Centers(CENTER, COVARIATE), family, X, y, offset, groups, threads),
+        [],
+    )
     for _ in range(20_000):
-        chain.run(moves, 2)
+        run(chain, moves, 2 if threads == 1 else 1)
         states.append(canonical(chain.seating.labels.tolist()))
     assert_frequencies(states, posterior(5, prior, partial(marginal, case)))
 
@@ -113,8 +116,8 @@ def test_partitions(case, moves):
 
 
 @pytest.mark.parametrize("case", ["unknown noise", "poisson"])
-def test_partitions_under_the_moves_for_large_data(case):
-    check(case, NO_MOVES._replace(births=6, in_bulk=True), PRIOR)
+def test_partitions_in_threads(case):
+    check(case, Moves(blocked=True, collapsed_rows=2.5), PRIOR, threads=2)
 
 
 @pytest.mark.parametrize("moves", [*MOVES, "tables"])
@@ -122,7 +125,7 @@ def test_partitions_under_the_moves_for_large_data(case):
 def test_partitions_with_groups(case, moves):
     groups = [0, 1, 0, 0, 1]
     prior = partial(log_franchise_prior, groups=groups, concentration=0.8, group_concentration=0.9)
-    check(case, MOVES.get(moves, NO_MOVES._replace(tables=5)), prior, groups)
+    check(case, MOVES.get(moves, Moves(tables=5)), prior, groups)
 
 
 @pytest.mark.parametrize(("case", "new_y"), [("known noise", 0.5), ("poisson", 2)])

@@ -11,12 +11,12 @@ from hdpzoo.families.regression_glm import BernoulliResponse, CategoricalRespons
 from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.kernels import components
 from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA
-from tests.models.mixture.chains import NO_MOVES
+from tests.models.mixture.chains import Moves, run
 from tests.models.regression.chains import UNSCALED, make_chain
 from tests.proofs import assert_means
 
 X = np.array([-0.9, -0.2, 0.3, 0.8])
-MOVES = NO_MOVES._replace(collapsed_rows=2, split_merges=1, conditional=True)
+MOVES = Moves(collapsed_rows=2, split_merges=1, blocked=True)
 FAMILIES = {
     "normal": NormalResponse(**UNSCALED),
     "poisson": PoissonResponse(**UNSCALED),
@@ -45,13 +45,13 @@ def test_hyperparameters_keep_their_prior(case):
     # Covariates this vague say nothing of the partition, so that keeps its prior too.
     chain = make_chain(Centers(1e6, 1e-6), family, X, np.array([0.0, 1.0, 0.0, 1.0]))
     blocks, own, rng = chain.components.blocks, chain.components.arrays[-1], chain.rng
-    labels, scores, sizes = chain.seating.labels, [], []
+    labels, values, scores, sizes = chain.seating.labels, chain.problem.values.copy(), [], []
     for _ in range(60_000):
-        chain.run(MOVES, 1)
+        run(chain, MOVES, 1)
         for slot in range(chain.n_clusters):
             components.draw(blocks, slot, slot, rng)
-        own.values[:, 0] = redraw(case, own.atoms[labels], rng)
-        components.tally(blocks, chain.n_clusters + 1, labels)
+        values[:, 1] = redraw(case, own.atoms[labels], rng)
+        chain.set_values(values)
         scores.append(own.prior.copy())
         sizes.append(chain.n_clusters)
     priors = np.array(scores)

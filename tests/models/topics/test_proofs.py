@@ -16,12 +16,13 @@ import hdpzoo as hz
 from hdpzoo.graph.sampler import Chain
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter, Prior
 from hdpzoo.kernels.team import Team
-from hdpzoo.models.topics import rotation, states, sweep
+from hdpzoo.models.topics import chain as chain_module
+from hdpzoo.models.topics import rotation, states
+from hdpzoo.models.topics.chain import TopicChain
 from hdpzoo.models.topics.kept import Kept, read_state
 from hdpzoo.models.topics.layout import unfold
 from hdpzoo.models.topics.split_merge import split_and_merge
 from hdpzoo.models.topics.start import random_state
-from hdpzoo.models.topics.sweep import TopicChain
 from hdpzoo.models.topics.tables import move_tables
 from hdpzoo.models.topics.top_level import Priors, update_top_level
 from hdpzoo.stats.fit import Fit
@@ -40,6 +41,7 @@ from tests.proofs import (
 DOCUMENTS = [[0, 0, 0, 1], [0, 2]]
 N_WORDS = 4
 HYPERPARAMETERS = {"concentration": 1.3, "group_concentration": 0.9, "smoothing": 0.4}
+EVERY_MOVE = [1, 1, 1, 4]
 NO_PRIORS = Priors(FIXED, FIXED, FIXED)
 
 
@@ -67,9 +69,10 @@ def exact_posterior():
 def new_chain(tokens, n_topics, seed, threads=1):
     rng = np.random.default_rng(seed)
     fixed = {name: Hyperparameter(value, FIXED) for name, value in HYPERPARAMETERS.items()}
-    return TopicChain(
-        tokens, random_state(tokens, fixed, n_topics, rng), NO_PRIORS, rng, Team(rng, threads)
-    )
+    state = random_state(tokens, fixed, n_topics, rng)
+    chain = TopicChain(tokens, state, NO_PRIORS, rng, Team(rng, threads))
+    chain.rates[:] = EVERY_MOVE
+    return chain
 
 
 def redraw_weights(chain):
@@ -90,7 +93,7 @@ MOVES = {
     "tokens": lambda c, _: c.rotation.move_tokens(False, 0.0, c.rng),
     "tokens and repeats": lambda c, _: c.rotation.move_tokens(False, 1.0, c.rng),
     "tokens and repeats by word": lambda c, _: c.rotation.move_tokens(True, 1.0, c.rng),
-    "split-merge": lambda c, _: split_and_merge(c.franchise, c.halves, 6, c.rng),
+    "split-merge": lambda c, _: split_and_merge(c.franchise, c.halves, 6.0, c.tallies[0], c.rng),
     "all": lambda c, _: c.sweep(),
 }
 
@@ -117,7 +120,7 @@ def test_table_moves_keep_the_enumerated_posterior():
         if step % 8 == 0:
             MOVES["tokens"](chain, step)
         hasty = chain.seats._replace(first_few=1, hopeless=0.1)
-        move_tables(chain.franchise, chain.rates, hasty, 0, 2, 1.0, chain.rng)
+        move_tables(chain.franchise, chain.cache, hasty, 0, 2, 1.0, chain.tallies[0], chain.rng)
 
     assert_enumerated(move, 100_000, seed=2)
 
@@ -142,7 +145,7 @@ def test_the_draws_follow_the_number_of_threads_and_not_of_cores(monkeypatch):
         return pm.sample(20, tune=0, chains=1, model=model, **options)
 
     threaded = run(3, cores=3)
-    for module in (rotation, sweep):
+    for module in (rotation, chain_module):
         monkeypatch.setattr(module, "LONG_PASS", 0)
     assert_same_run(threaded, run(3, cores=1))
     assert not threaded.posterior.equals(run(1, cores=3).posterior)
@@ -222,7 +225,7 @@ def test_redrawing_the_words_between_sweeps_leaves_the_prior():
         tokens = unfold(simulate_words(labels, values[2], rng), np.array(LENGTHS), N_WORDS)
         labels = labels if tokens.order is None else labels[tokens.order]
         chain = TopicChain(tokens, Kept(labels, weights, values), priors, rng, teams[step % 4 == 0])
-        chain.by_word = step % 3 == 0
+        chain.by_word, chain.rates[:] = step % 3 == 0, EVERY_MOVE
         chain.sweep()
         weights, values = chain.weights(), chain.slots.scalars[:3]
         labels = chain.labels(np.arange(weights.size - 1))
@@ -322,6 +325,23 @@ def test_the_recorded_logp_is_that_of_the_words_and_labels():
         exact -= gammaln(lower + labels.size) - gammaln(lower)
     logp = redraw_weights(chain)
     assert logp == pytest.approx(exact, rel=1e-10)
+
+
+def test_the_held_out_fit_is_each_tokens_probability_given_the_others():
+    tokens = tokens_of([[0, 0, 1, 3], [], [2], [1, 1, 2, 0, 0]])
+    chain, (_, lower, smoothing) = new_chain(tokens, 3, 0), HYPERPARAMETERS.values()
+    chain.run(5)
+    labels, prior = chain.labels(np.arange(chain.n_clusters)), lower * chain.weights()
+    words, documents, logs = tokens.words, chain.franchise.documents, []
+    for i in range(labels.size):
+        others = np.arange(labels.size) != i
+        in_document, of_word, sizes = (
+            np.bincount(labels[others & kept], minlength=prior.size)
+            for kept in (documents == documents[i], words == words[i], True)
+        )
+        topics = (of_word + smoothing) / (sizes + N_WORDS * smoothing)
+        logs.append(np.log(np.average(topics, weights=in_document + prior)))
+    assert chain.held_out_fit() == pytest.approx(np.mean(logs))
 
 
 def test_a_chain_goes_by_word_only_when_the_words_lists_are_the_longer():

@@ -26,6 +26,7 @@ RETUNE_EVERY, MEMORY = 10, 0.8  # draws or sweeps, and the part of the tallies t
 
 # A draw's work is at least what it takes to record one, and at most √(BUDGET · a sweep's work).
 LEAST_WORK, BUDGET = 200_000, 6_000_000
+CHEAP_WORK = 600_000  # the most that is spent for the sake of inner counts
 USUAL_DRAWS = 1400  # a shorter run may spend more of that budget on each, up to a sweep
 TARGET_TIME = 2.2  # the autocorrelation time at which 1,000 draws seldom fail R-hat by chance
 SHORTEST_WINDOW = 40
@@ -193,7 +194,7 @@ class Pace:
     """The sweeps of each draw: those at which the answers mix, within the budget.
 
     `measure` turns some draws into series of the answers and of the inner counts. The latter get
-    more sweeps only if the budget would make them mix too. Below one, `sweeps` is the share of the
+    more sweeps only if that is cheap. Below one, `sweeps` is the share of the
     draws that make a sweep; the others draw the parameters again, given the same labels.
     """
 
@@ -255,5 +256,5 @@ class Pace:
             times = [len(s) / array_stats.ess(s[None], method="bulk") for s in moving]
             return [work * (time - 1) / (TARGET_TIME - 1) for time in times]
 
-        within_reach = [need for need in needs(counts) if need < 2 * self._most_work()]
+        within_reach = [need for need in needs(counts) if need < CHEAP_WORK]
         self._work = max([work / 2, *needs(answers), *within_reach])

@@ -23,6 +23,7 @@ PRIVATE = [
     "_progressbar_config",
     "_state_class",
     "_support_point",
+    "assign_step_methods",
     "compute_log_density",
 ]
 SCRIPT = """

@@ -204,3 +204,9 @@ def test_a_model_can_be_drawn_and_says_how_to_save_it_and_its_draws(name):
     assert list(cloudpickle.loads(cloudpickle.dumps(model)).named_vars) == list(model.named_vars)
     with pytest.raises(ValueError, match=r"ZarrTrace.*to_zarr"):
         sample(model, trace=pm.backends.ZarrTrace(), callback=never)
+
+
+@every_model
+def test_the_shortcuts_record_what_pymc_would(name):
+    model = built(name)
+    assert_same_run(sample(model, **SHORT), sample(clone_model(model), **SHORT))

@@ -59,7 +59,8 @@ class NgramChain(MarkovChain):
 
     def run(self, n_sweeps: int) -> None:
         sweep = sweep_per_context if self.state.spread.size else sweep_per_length
-        dishes = self.state.franchise.dishes
+        # Acceptance is the share of the dishes whose number of tables changes, in a sample of them.
+        dishes = self.state.franchise.dishes[:: 1 + self.state.franchise.dishes.size // 1000]
         before = dishes["tables"].copy()
         self.outcome = sweep(self.state, self.seating, self._priors, n_sweeps, self.rng)
         n_changed = np.count_nonzero(before != dishes["tables"])

@@ -12,7 +12,7 @@ from hdpzoo.stats.fit import Fit
 
 
 class Predictions(Densities):
-    """E[y | x] at a few probes, for classes the last one's probability, and the mean log p(y | x)."""
+    """E[y | x] at a few probes, or the last class's probability, and the mean log p(y | x)."""
 
     def __call__(self, draws: Draws) -> Series:
         family, positions = response_of(self.product), self.product.blocks[-1].positions

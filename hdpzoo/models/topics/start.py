@@ -100,7 +100,7 @@ def run_pilot(problem: Problem) -> Pilot:
 def random_state(
     tokens: Tokens, hyperparameters: Hyperparameters, n_topics: int, rng: Generator
 ) -> Kept:
-    """Labels in `n_topics` topics, or if that is zero in more than prose needs, since they die fast.
+    """Labels in `n_topics` topics. Zero means more than prose needs, since they die fast.
 
     A word's tokens start together as far as they can, which makes the first sweeps fast, and the
     fit better at any given time, than scattering them does.

@@ -46,7 +46,7 @@ def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> p
     Returns
     -------
     DataFrame
-        ArviZ's mean, interval, effective sample size and R-hat in two tiers. The answers come first:
+        ArviZ's mean, interval, effective sample size and R-hat, in two tiers. First the answers:
         densities or predictions at a few rows, the mean log density, and the large clusters'
         shares. `attrs["answers"]` lists them. Then come the number of clusters, the collapsed log
         probability of the partition and the data, and the learned hyperparameters.

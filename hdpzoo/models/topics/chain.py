@@ -54,7 +54,9 @@ class TopicChain(MarkovChain):
         return self.occupied().size
 
     def prices(self) -> list[float]:
-        return [40 + self._list_length / 2, 15, 50, 30]
+        # Each document has a set-up of its own, and so has the update of the hyperparameters.
+        set_up = 500 * (self.tokens.starts.size + 500) / self.tokens.words.size
+        return [50 + self._list_length / 2 + set_up, 10 + set_up / 4, 60 + 2 * set_up, 55]
 
     def retune(self) -> None:
         self.choose_direction()

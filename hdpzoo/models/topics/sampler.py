@@ -29,7 +29,7 @@ from hdpzoo.stats.answers import FIT
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.snapshots import read_snapshots
 
-COOLING_SWEEPS = 300
+COOLING_SWEEPS = 250
 
 
 class TopicSampler(Sampler):
@@ -37,7 +37,7 @@ class TopicSampler(Sampler):
 
     statistics = STICK_STATISTICS | {FIT: float, STATISTIC: object}
     progress = ("n_clusters", "Topics")
-    tune = 1000
+    tune = 500
     moves, fewest_sweeps = MOVES, 1
     per_chain = ("_striper",)
     advice = ADVICE

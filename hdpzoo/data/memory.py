@@ -19,16 +19,16 @@ _SMALL = 2**27  # less than importing PyMC takes
 def free_memory() -> int:
     """The bytes that this process and its children can still take."""
     process = psutil.Process()
-    used, room = process.memory_info(), [psutil.virtual_memory().available]
+    used, free = process.memory_info(), [psutil.virtual_memory().available]
     if psutil.LINUX:
         address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_limit != psutil.RLIM_INFINITY:
-            room.append(address_limit - used.vms)
-        room += _room_in_groups(used.rss)
-    return max(min(room), 0)
+            free.append(address_limit - used.vms)
+        free += _free_in_groups(used.rss)
+    return max(min(free), 0)
 
 
-def _room_in_groups(own: int) -> Iterator[int]:
+def _free_in_groups(own: int) -> Iterator[int]:
     """What is left under the limit of this process's control group, and of each above it."""
     lines = _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []
     for _, controllers, path in (line.split(":", 2) for line in lines):

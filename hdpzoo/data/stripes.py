@@ -17,7 +17,7 @@ STATISTIC = "snapshot"  # the name in `sample_stats`; its dtype is `object`
 HEADER = np.dtype(
     [("state", "<u4"), ("index", "<u4"), ("count", "<u4"), ("checksum", "<u4"), ("length", "<u8")]
 )
-BYTES_PER_ARRAY = 256  # room for an array's name, dtype and shape
+BYTES_PER_ARRAY = 256  # for an array's name, dtype and shape
 # An interrupted run needs one whole state, so a state is never spread far, nor needlessly thin.
 MOST_STRIPES, NARROWEST = 200, 1024
 

@@ -4,23 +4,51 @@ numba notices a change in a function's own file, but not in the files whose func
 it has compiled in. After an upgrade, such code would read arrays with the wrong layout.
 """
 
+import ast
 import hashlib
-import re
+from collections.abc import Iterator
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
-PACKAGE_PARENT = Path(__file__).parents[2]
-IMPORT = re.compile(r"^from (hdpzoo[\w.]*) import (\w*)", re.MULTILINE)
+PACKAGE = Path(__file__).parents[1]
+
+
+def _parse_imports(text: bytes) -> ast.Module:
+    """A file as far as its last import, since parsing all of each would slow every start."""
+    try:
+        return ast.parse(text[: (text + b"\n\n").find(b"\n\n", max(text.rfind(b"import"), 0))])
+    except SyntaxError:
+        return ast.parse(text)
+
+
+def _imported(tree: ast.Module, package: str) -> Iterator[str]:
+    """The dotted name of all that a module of `package` imports."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+
+
+@cache
+def _modules() -> dict[str, Path]:
+    """Each file of this package, by its dotted name."""
+    return {_name(path).removesuffix(".__init__"): path for path in PACKAGE.rglob("*.py")}
+
+
+def _name(path: Path) -> str:
+    return ".".join(path.parts[len(PACKAGE.parts) - 1 :]).removesuffix(".py")
 
 
 @cache
 def _read(path: Path) -> tuple[str, list[Path]]:
     """A file's digest, and the files of this package that it imports."""
-    text = path.read_text(encoding="utf-8")
-    modules = [name for pair in IMPORT.findall(text) for name in (pair[0], ".".join(pair))]
-    files = [PACKAGE_PARENT / f"{module.replace('.', '/')}.py" for module in modules]
-    return hashlib.sha256(text.encode()).hexdigest(), [file for file in files if file.is_file()]
+    text, modules = path.read_bytes(), _modules()
+    names = _imported(_parse_imports(text), _name(path).rpartition(".")[0])
+    return hashlib.sha256(text).hexdigest(), [modules[name] for name in names if name in modules]
 
 
 def fingerprint(path: Path) -> tuple[str, ...]:
@@ -35,7 +63,8 @@ def cache_on_disk(compiled: Any, source: str) -> None:
     """Turn on the cache of a numba function from the file `source`, if it can have one."""
     if Path(source).is_file():
         try:
+            stamp = fingerprint(Path(source))
             compiled.enable_caching()
-        except RuntimeError:  # numba found no folder that it may write to
+        except (SyntaxError, ImportError, RuntimeError):  # no module, or no folder to write to
             return
-        compiled._cache._cache_file._source_stamp = fingerprint(Path(source))
+        compiled._cache._cache_file._source_stamp = stamp

@@ -16,10 +16,10 @@ def cluster_count_distribution(
     probabilities = np.zeros(most + 1)
     probabilities[min(n, 1)] = 1.0
     for seated in range(1, n):
-        share = 1 / (concentration + seated)
+        inverse = 1 / (concentration + seated)
         for k in range(min(seated + 1, most), 0, -1):
             joined = probabilities[k] * (seated - discount * k)
             opened = probabilities[k - 1] * (concentration + discount * (k - 1))
-            value = (joined + opened) * share
+            value = (joined + opened) * inverse
             probabilities[k] = value if value > 1e-300 else 0.0
     return probabilities

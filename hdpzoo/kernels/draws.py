@@ -1,4 +1,4 @@
-"""Random draws that numba's generator lacks, or gives with underflow."""
+"""Random draws that numba's generator lacks or gives with underflow, and arithmetic in logs."""
 
 import math
 
@@ -6,6 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels.jit import fused, kernel
+
+NOBODY = -1
 
 
 @kernel
@@ -15,9 +17,17 @@ def log_add(a: float, b: float) -> float:
     return high if low == -np.inf else high + math.log1p(math.exp(low - high))
 
 
+@fused
+def times(log_part: float, product: float, factor: float) -> tuple[float, float]:
+    """Multiply exp(log_part)·product by a factor, taking a log only when overflow is near."""
+    if 1e-100 < product < 1e100 and 1e-200 < factor < 1e200:
+        return log_part, product * factor
+    return log_part + math.log(product) + math.log(factor), 1.0
+
+
 @kernel
 def draw_log_gamma(shape: float, rng: Generator) -> float:
-    """The log of a Gamma(shape, 1) draw, finite however small the shape."""
+    """The log of a Gamma(a, 1) draw. For a < 1 that is Gamma(a + 1, 1)·U^(1/a), with U uniform."""
     if shape >= 1.0:
         return math.log(rng.standard_gamma(shape))
     return math.log(rng.standard_gamma(shape + 1.0)) - rng.standard_exponential() / shape
@@ -42,7 +52,7 @@ def draw_below(n: int, rng: Generator) -> int:
 
 @kernel
 def shuffle(items: np.ndarray, rng: Generator) -> None:
-    """Put `items` in a uniformly random order."""
+    """Put `items` in a uniformly random order (Fisher-Yates)."""
     for i in range(items.size - 1, 0, -1):
         j = draw_below(i + 1, rng)
         items[i], items[j] = items[j], items[i]
@@ -98,7 +108,29 @@ def count_openings(customers: int, weight: float, total: float, rng: Generator) 
 
 @kernel
 def draw_table_count(customers: int, concentration: float, rng: Generator) -> int:
-    """The number of tables that `customers` open in a Chinese restaurant process."""
+    """How many tables `customers` open in a Chinese restaurant process (Antoniak 1974)."""
     if customers < 2:
         return customers
     return 1 + count_openings(customers - 1, concentration, concentration + 1, rng)
+
+
+@fused
+def seat_customer(
+    customer: int,
+    tables: np.ndarray,
+    n_seated: int,
+    concentration: float,
+    latest: np.ndarray,
+    earlier: np.ndarray,
+    rng: Generator,
+) -> bool:
+    """One step of a Chinese restaurant process. Return whether the customer opened a table.
+
+    `tables` lists those of the `n_seated` who came before, each by the customer who opened it. The
+    table that i opened seats latest[i], then earlier[latest[i]], and so on until `NOBODY`.
+    """
+    dart = rng.random() * (n_seated + concentration)
+    tables[n_seated], latest[customer] = customer, NOBODY
+    table = tables[n_seated] = tables[int(min(dart, n_seated))]
+    earlier[customer], latest[table] = latest[table], customer
+    return table == customer

@@ -1,4 +1,7 @@
-"""Updates of positive hyperparameters, under any prior."""
+"""Updates of positive hyperparameters under any prior, by slice sampling of their logs.
+
+Each `_density` is the log conditional of such a log: `log_prior` plus the stated log likelihood.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.kernels.draws import draw_log_dirichlet
 from hdpzoo.kernels.exponentials import log_of_positive
 from hdpzoo.kernels.jit import inlined, kernel
 
@@ -85,7 +89,9 @@ def slice_sample(
 @kernel
 def log_rising(base: float, count: float) -> float:
     """log Γ(base + count) / Γ(base), accurate for a huge base too."""
-    if 0 <= count <= 16 and count == int(count) and 1e-290 < base < 1e15:
+    if count == 0:
+        return 0.0
+    if 0 < count <= 16 and count == int(count) and 1e-290 < base < 1e15:
         product = 1.0
         for i in range(int(count)):
             product *= base + i
@@ -93,6 +99,17 @@ def log_rising(base: float, count: float) -> float:
     if base > 1e7:
         return count * (math.log(base + count) - 1.0) + (base - 0.5) * math.log1p(count / base)
     return math.lgamma(base + count) - math.lgamma(base)
+
+
+@kernel
+def sum_log_rising(base: float, counts: np.ndarray) -> float:
+    """Σ log Γ(base + n) / Γ(base) over the counts n. It is fastest if they are sorted."""
+    total, previous, term = 0.0, 0, 0.0
+    for count in counts:
+        if count != previous:
+            previous, term = count, log_rising(base, float(count))
+        total += term
+    return total
 
 
 @kernel
@@ -113,7 +130,7 @@ def log_openings(n_tables: int, n_customers: int, concentration: float, discount
 
 @kernel
 def log_partition_prior(sizes: np.ndarray, concentration: float, discount: float) -> float:
-    """The log probability of one partition with these cluster sizes under a Pitman-Yor process."""
+    """log ∏_k Γ(n_k − d) / Γ(1 − d) + `log_openings`: a partition's Pitman-Yor probability."""
     n_customers = 0
     total = -sizes.size * math.lgamma(1.0 - discount)
     for size in sizes:
@@ -133,14 +150,27 @@ def _concentration_density(log_value: float, given: tuple[Prior, int, int, float
 def update_concentration(
     value: float, prior: Prior, n_tables: int, n_customers: int, discount: float, rng: Generator
 ) -> float:
-    """Update one restaurant's concentration, given its numbers of tables and customers.
-
-    At the top of a franchise, the tables are the dishes and the customers are the tables below.
-    """
+    """Update one restaurant's concentration, whose log likelihood is `log_openings`."""
     if prior.knots.size == 0:
         return value
     given = (prior, n_tables, n_customers, discount)
     return math.exp(slice_sample(_concentration_density, given, math.log(value), rng))
+
+
+@kernel
+def update_top_weights(
+    tables: np.ndarray, concentration: float, prior: Prior, rng: Generator
+) -> float:
+    """Draw γ given the tables m_k of each dish, then β ~ Dirichlet(m, γ) (Teh et al. 2006).
+
+    Returns γ, and replaces `tables` by log β. Its last entry is spare, and gets the unused mass.
+    """
+    n_dishes, n_tables = 0, 0
+    for count in tables[:-1]:
+        n_dishes, n_tables = n_dishes + (count > 0), n_tables + int(count)
+    tables[-1] = drawn = update_concentration(concentration, prior, n_dishes, n_tables, 0.0, rng)
+    draw_log_dirichlet(tables, tables, rng)
+    return drawn
 
 
 @kernel
@@ -156,7 +186,7 @@ def _discount_density(log_value: float, given: tuple[Prior, np.ndarray, float]) 
 def update_discount(
     value: float, prior: Prior, sizes: np.ndarray, concentration: float, rng: Generator
 ) -> float:
-    """Update one restaurant's discount, given the sizes of its tables."""
+    """Update one restaurant's discount, whose log likelihood is `log_partition_prior`."""
     if prior.knots.size == 0:
         return value
     given = (prior, sizes, concentration)
@@ -166,25 +196,15 @@ def update_discount(
 @kernel
 def _group_density(log_value: float, given: tuple[Prior, int, np.ndarray]) -> float:
     prior, n_tables, group_sizes = given
-    value = math.exp(log_value)
-    total = log_prior(prior, log_value) + n_tables * log_value
-    previous, term = 0, 0.0
-    for size in group_sizes:
-        if size != previous:
-            previous, term = size, log_rising(value, float(size))
-        total -= term
-    return total
+    seating = n_tables * log_value - sum_log_rising(math.exp(log_value), group_sizes)
+    return log_prior(prior, log_value) + seating
 
 
 @kernel
 def update_group_concentration(
     value: float, prior: Prior, n_tables: int, group_sizes: np.ndarray, rng: Generator
 ) -> float:
-    """Update the concentration α that the restaurants of a franchise share.
-
-    Given m tables in all, p(α | m, n) ∝ p(α) α^m ∏_j Γ(α) / Γ(α + n_j). It is fastest with the
-    sizes sorted.
-    """
+    """Update the groups' α given m tables in all: p(α | m) ∝ p(α)·α^m·∏_j Γ(α) / Γ(α + n_j)."""
     if prior.knots.size == 0:
         return value
     given = (prior, n_tables, group_sizes)

@@ -24,6 +24,7 @@ def contingency(labels: np.ndarray, n_labels: int, partition: np.ndarray, width:
 
 @kernel
 def _count(tables: np.ndarray, labels: np.ndarray, cluster: int, change: int) -> None:
+    """Add `change` to one row's cell in each draw's table."""
     for draw in range(labels.size):
         if labels[draw] != ALONE:
             tables[draw, labels[draw], cluster] += change

@@ -13,6 +13,7 @@ def seed_partition(values: np.ndarray, n_clusters: int, rng: Generator) -> np.nd
     """Label each row by its nearest k-means++ seed, in standardised columns.
 
     Labels run from 0 without a gap. Where rows are tied there may be fewer than `n_clusters`.
+    scikit-learn has this too, but importing it would delay every first fit.
     """
     present = ~np.isnan(values)
     n_present = np.maximum(present.sum(axis=0), 1)

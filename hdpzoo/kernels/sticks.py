@@ -10,13 +10,12 @@ from hdpzoo.kernels.draws import draw_index, draw_log_gamma, log_add
 from hdpzoo.kernels.jit import compiled
 
 UNOCCUPIED = -1
-BLOCK = 32  # atoms are picked a block at a time, so that thousands of them stay cheap
 
 
 class Sticks(NamedTuple):
     """Atoms in size-biased order.
 
-    The arrays have one entry per stick, then one for each occupied atom that found no room.
+    The arrays have one entry per stick, then one for each occupied atom beyond the last.
     """
 
     atoms: np.ndarray  # the occupied atom at each position, or UNOCCUPIED
@@ -34,9 +33,9 @@ def break_sticks(
 
     `log_masses` holds the weights of the K occupied atoms, then the unoccupied mass. That mass is
     broken with Beta(1 − d, c + (K + j)·d) sticks, and all atoms are picked in proportion to their
-    weights. Occupied atoms that would fall beyond the last stick displace the last unoccupied
-    ones. Which atoms are kept depends on their weights and occupancy alone, so the sticks still
-    give the concentration and the discount their exact conditional.
+    weights (Pitman 1996). Occupied atoms that would fall beyond the last stick displace the last
+    unoccupied ones. Which atoms are kept depends on their weights and occupancy alone, so the
+    sticks still give the concentration and the discount their exact conditional.
     """
     n_occupied = log_masses.size - 1
     length = max(n_sticks, n_occupied)
@@ -44,18 +43,13 @@ def break_sticks(
     log_weights = np.empty(length)
     logits = np.empty(length)
     waiting = np.empty(n_occupied)
-    blocks = np.zeros(n_occupied // BLOCK + 1)
     for k in range(n_occupied):
         waiting[k] = max(math.exp(log_masses[k]), 1e-300)
-        blocks[k // BLOCK] += waiting[k]
-    n_waiting, n_broken = n_occupied, n_occupied
+    n_waiting, n_broken, occupied_mass = n_occupied, n_occupied, float(waiting.sum())
     log_leftover = log_masses[n_occupied]
     binds = n_occupied > n_sticks
 
     for position in range(length):
-        occupied_mass = 0.0
-        for k in range(blocks.size):
-            occupied_mass += blocks[k]
         skips = rng.random() * (occupied_mass + math.exp(log_leftover)) >= occupied_mass
         if skips and n_waiting < length - position:
             n_broken += 1
@@ -67,15 +61,11 @@ def break_sticks(
             log_leftover += rest - whole
         else:
             binds = binds or skips
-            block = draw_index(blocks, occupied_mass, rng) if blocks.size > 1 else 0
-            own = waiting[block * BLOCK : (block + 1) * BLOCK]
-            atom = block * BLOCK + draw_index(own, blocks[block], rng)
+            atom = draw_index(waiting, occupied_mass, rng)
             atoms[position] = atom
             log_weights[position] = log_masses[atom]
-            waiting[atom] = blocks[block] = 0.0
-            for k in range(own.size):
-                blocks[block] += own[k]
-            n_waiting -= 1
+            waiting[atom] = 0.0
+            n_waiting, occupied_mass = n_waiting - 1, float(waiting.sum())
 
     log_rest = log_leftover
     for position in range(length - 1, -1, -1):

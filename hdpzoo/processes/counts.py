@@ -36,10 +36,10 @@ def expected_clusters(n: int, concentration: float, *, discount: float = 0.0) ->
     if whole_number("n", n) > MAX_OBSERVATIONS:
         raise ValueError(f"`n` may be at most {MAX_OBSERVATIONS:,}; got {n:,}.")
     c, d = positive_number("concentration", concentration), check_discount(discount)
-    shares = 1 / (c + np.arange(n))
+    inverses = 1 / (c + np.arange(n))
     if d < NEGLIGIBLE:
-        return float(c * shares.sum())
-    return float(c / d * np.expm1(np.log1p(d * shares).sum()))
+        return float(c * inverses.sum())
+    return float(c / d * np.expm1(np.log1p(d * inverses).sum()))
 
 
 def cluster_distribution(n: int, concentration: float, *, discount: float = 0.0) -> pd.Series:

@@ -10,7 +10,7 @@ from scipy import special, stats
 from hdpzoo.graph.priors import tabulate
 from hdpzoo.kernels import cache, exponentials
 from hdpzoo.kernels.cluster_counts import cluster_count_distribution
-from hdpzoo.kernels.draws import draw_log_dirichlet, draw_table_count
+from hdpzoo.kernels.draws import NOBODY, draw_log_dirichlet, draw_table_count, seat_customer
 from hdpzoo.kernels.factorials import log_factorial
 from hdpzoo.kernels.gammas import draw_log_gammas
 from hdpzoo.kernels.group_weights import draw_scores
@@ -92,7 +92,7 @@ def test_sticks_given_one_customer_follow_the_prior(discount):
     assert_means(np.hstack([ranks, ranks**2]), np.repeat([1 / 2, 1 / 3], 4))
 
 
-def test_atoms_of_several_blocks_come_in_size_biased_order():
+def test_many_atoms_come_in_size_biased_order():
     rng = np.random.default_rng(0)
     masses = rng.dirichlet(np.full(70, 0.3))
     log_masses = np.append(np.log(masses), -700.0)
@@ -127,6 +127,18 @@ def test_table_counts(customers, concentration):
     proofs.assert_frequencies(counts, dict(enumerate(np.log(exact[1:]), start=1)))
 
 
+def test_customers_are_seated_by_a_chinese_restaurant_process():
+    rng, seatings = np.random.default_rng(0), []
+    tables, latest, earlier = np.zeros((3, 4), np.int64)
+    for _ in range(10_000):
+        opens = [seat_customer(i, tables, i, 0.7, latest, earlier, rng) for i in range(4)]
+        assert opens == list(latest != NOBODY)
+        assert all(i == tables[i] or tables[earlier[i]] == tables[i] for i in range(4))
+        seatings.append(proofs.canonical(tables.tolist()))
+    exact = {labels: proofs.log_partition_prior(labels, 0.7) for labels in proofs.partitions(4)}
+    proofs.assert_frequencies(seatings, exact)
+
+
 @pytest.mark.parametrize("shape", [1e-3, 0.4, 1.0, 2.5, 1e7])
 def test_many_log_gammas(shape):
     logs = draw_log_gammas(np.full(200_000, shape), np.random.default_rng(0))
@@ -143,9 +155,9 @@ def test_group_scores_are_gamma_draws_however_small_the_shape():
 
 
 def test_the_disk_cache_depends_on_imported_files():
-    stamp = break_sticks._cache._cache_file._source_stamp
-    assert cache._read(cache.PACKAGE_PARENT / "hdpzoo/kernels/draws.py")[0] in stamp
-    index = break_sticks._cache._cache_file
+    stamp = break_sticks.dispatcher._cache._cache_file._source_stamp
+    assert cache._read(cache.PACKAGE / "kernels/draws.py")[0] in stamp
+    index = break_sticks.dispatcher._cache._cache_file
     break_sticks(np.log([0.5, 0.5]), 1.0, 0.0, 2, np.random.default_rng(0))
     assert index._load_index()
     index._source_stamp = ("edited",)
@@ -153,3 +165,17 @@ def test_the_disk_cache_depends_on_imported_files():
         assert not index._load_index()
     finally:
         index._source_stamp = stamp
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from hdpzoo.kernels import jit, seeding",
+        "from hdpzoo.kernels import (\n    jit,  # (first)\n\n    seeding as other,\n)\n",
+        "import math, hdpzoo.kernels.seeding\n\nx = 1\n",
+        "x = 1\n\ntry:\n    from hdpzoo.kernels.seeding import *\n\nexcept OSError:\n    pass\n",
+    ],
+)
+def test_the_disk_cache_finds_imports_of_any_form(source, tmp_path):
+    (path := tmp_path / "mine.py").write_text(source)
+    assert cache._read(cache.PACKAGE / "kernels/seeding.py")[0] in cache.fingerprint(path)

@@ -8,8 +8,8 @@ import xarray as xr
 
 from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.data.sequences import decode
-from hdpzoo.models.hmm.futures import simulate_futures
 from hdpzoo.models.hmm.results import Results
+from hdpzoo.models.hmm.simulation import simulate_futures
 from hdpzoo.models.hmm.timeline import continue_time, full_index
 from hdpzoo.stats.answers import CLUSTERS, DENSITY, reports
 from hdpzoo.stats.fit import SAMPLE_DIMS, Fit

@@ -6,13 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import count_openings, draw_log_dirichlet, log_add
-from hdpzoo.kernels.hyperparameters import (
-    Prior,
-    log_prior,
-    slice_sample,
-    update_concentration,
-)
+from hdpzoo.kernels.draws import count_openings, log_add
+from hdpzoo.kernels.hyperparameters import Prior, log_prior, slice_sample, update_top_weights
 from hdpzoo.kernels.jit import compiled, kernel
 from hdpzoo.models.hmm.path import Path, log_transitions, mass_of, self_bias
 
@@ -44,7 +39,7 @@ def _along(
 
 @kernel
 def _update_restaurants(path: Path, priors: Priors, rng: Generator) -> None:
-    """Move α with ρ held, ρ with α held, and α with κ held, as far as each is learned.
+    """Slice-sample α given ρ, ρ given α, and α given κ, as far as each is learned.
 
     The tables are summed out: given them, κ could move by only a few percent in a sweep.
     """
@@ -67,14 +62,14 @@ def _draw_tables(path: Path, dishes: np.ndarray, rng: Generator) -> None:
     """Seat the transitions, and fill `dishes` with each state's top-level tables.
 
     A customer who goes from j to k opens a table with probability ∝ α·β_k + κ·[j = k]. Those that κ
-    opened do not count towards β, and each sequence's first state does.
+    opened do not count towards β (Fox et al. 2011), and each sequence's first state does.
     """
     state = path.header[0]
     for k in range(state.n_states):
-        shared, tables = state.group_concentration * path.masses[k], path.starts[k]
+        weight, tables = state.group_concentration * path.masses[k], path.starts[k]
         for j in range(state.n_states):
-            opening = shared + self_bias(state) * (j == k)
-            tables += count_openings(path.counts[j, k], shared, opening, rng)
+            opening = weight + self_bias(state) * (j == k)
+            tables += count_openings(path.counts[j, k], weight, opening, rng)
         dishes[k] = tables
 
 
@@ -82,15 +77,10 @@ def _draw_tables(path: Path, dishes: np.ndarray, rng: Generator) -> None:
 def update_franchise(path: Path, priors: Priors, rng: Generator) -> None:
     """Given a tidy path, draw α and ρ, the tables, γ, and β ~ Dirichlet(tables, γ)."""
     state = path.header[0]
-    n_states = state.n_states
-    dishes = np.zeros(n_states + 1)
+    dishes = np.zeros(state.n_states + 1)
     _update_restaurants(path, priors, rng)
     _draw_tables(path, dishes, rng)
-    state.concentration = update_concentration(
-        state.concentration, priors.concentration, n_states, int(dishes.sum()), 0.0, rng
-    )
-    dishes[n_states] = state.concentration
-    draw_log_dirichlet(dishes, dishes, rng)
-    for k in range(n_states):
+    state.concentration = update_top_weights(dishes, state.concentration, priors.concentration, rng)
+    for k in range(state.n_states):
         path.masses[k] = mass_of(dishes[k])
-    state.log_leftover = dishes[n_states]
+    state.log_leftover = dishes[-1]

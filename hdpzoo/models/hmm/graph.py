@@ -48,12 +48,12 @@ def _log_densities(product: Product, *inputs: np.ndarray) -> np.ndarray:
     values, weights, transitions, sequence, *parameters = inputs
     first, n_atoms = first_steps(check_sequence(sequence, len(values))), len(weights)
     dynamics = _dynamics(weights, transitions, n_atoms)
-    held = Components(product, product.check(values, "data"), n_atoms)
-    views = held.variables(n_atoms)
+    loaded = Components(product, product.check(values, "data"), n_atoms)
+    views = loaded.variables(n_atoms)
     for name, parameter in zip(product.parameters, parameters, strict=True):
         views[name][...] = parameter
     table = np.empty((TILE, dynamics.initial.size))
-    return filter_steps(held.blocks, n_atoms, False, first, dynamics, table)
+    return filter_steps(loaded.blocks, n_atoms, False, first, dynamics, table)
 
 
 def log_likelihood(

@@ -1,4 +1,4 @@
-"""A vector times a small matrix, with the sums held in vector registers.
+"""A vector times a small matrix, with the sums kept in vector registers.
 
 numba's own loops go through memory for each row, which is several times slower at these sizes.
 """
@@ -24,6 +24,8 @@ def padded(n_states: int) -> int:
 
 @intrinsic
 def _multiply_lanes(typing_context: Any, vector: Any, matrix: Any, first: Any, out: Any) -> Any:
+    """Fill out[first : first + LANES] with those entries of vector @ matrix."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         left, right, result = (
             context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1, 3)

@@ -107,8 +107,7 @@ def sample_backward(
 ) -> None:
     """Draw a path from the filtered table: z_t with probability ∝ table[t, z_t]·π(z_t, z_t+1)."""
     ones = dynamics.scratch[0]
-    for k in range(ones.size):
-        ones[k] = 1.0
+    ones[:] = 1.0
     for t in range(len(table) - 1, -1, -1):
         if t == len(table) - 1 or first[t + 1]:
             labels[t] = _pick(table[t], ones, 0, rng.random())

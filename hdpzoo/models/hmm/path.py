@@ -11,7 +11,7 @@ from hdpzoo.kernels.hyperparameters import log_rising
 from hdpzoo.kernels.jit import compiled, kernel
 
 MAX_STATES = 250
-# Room for the occupied states, as many fresh ones, and scratch.
+# The occupied states, as many fresh ones, and scratch.
 N_SLOTS = 2 * MAX_STATES + 20
 LIGHTEST = 1e-250  # the least weight of a state
 
@@ -46,7 +46,7 @@ class Path(NamedTuple):
 
 @kernel
 def self_bias(state: np.record) -> float:
-    """κ, the extra concentration on staying."""
+    """κ = α·ρ / (1 − ρ), the extra concentration on staying."""
     return state.group_concentration * state.stickiness / (1.0 - state.stickiness)
 
 
@@ -57,23 +57,10 @@ def mass_of(log_mass: float) -> float:
 
 
 @kernel
-def log_rising_whole(base: float, count: float) -> float:
-    """`log_rising`, at the price of one logarithm for the small counts that most moves have."""
-    if count > 8:
-        return log_rising(base, float(count))
-    product = 1.0
-    for i in range(int(count)):
-        product *= base + i
-    return math.log(product) if count else 0.0
-
-
-@kernel
 def count_moves(path: Path, start: int, stop: int) -> None:
     """Set `starts` and `counts` to those of some steps, and of the moves that leave them."""
-    for j in range(path.header[0].n_states + 1):
-        path.starts[j] = 0
-        for k in range(path.header[0].n_states + 1):
-            path.counts[j, k] = 0
+    n_slots = path.header[0].n_states + 1
+    path.starts[:n_slots] = path.counts[:n_slots, :n_slots] = 0
     for t in range(start, stop):
         if path.first[t]:
             path.starts[path.labels[t]] += 1
@@ -83,6 +70,7 @@ def count_moves(path: Path, start: int, stop: int) -> None:
 
 @kernel
 def _sum_counts(path: Path) -> None:
+    """Set `exits` to n_j = Σ_k n_jk, and `sizes` to starts_j + Σ_k n_kj."""
     for j in range(path.header[0].n_states + 1):
         path.exits[j], path.sizes[j] = 0, path.starts[j]
         for k in range(path.header[0].n_states):
@@ -165,15 +153,14 @@ def tidy(path: Path, blocks: np.ndarray) -> None:
 
 @kernel
 def log_transitions(path: Path, alpha: float, kappa: float) -> float:
-    """The log probability of a tidy path's moves given β, with the transitions summed out."""
+    """log ∏_j [∏_k (α·β_k + κ·δ_jk)^(n_jk) / (α + κ)^(n_j)] of a tidy path, in rising powers."""
     n_states, total = path.header[0].n_states, 0.0
     for j in range(n_states):
         total -= log_rising(alpha + kappa, float(path.exits[j]))
         for k in range(n_states):
             if path.counts[j, k]:
-                total += log_rising_whole(
-                    alpha * path.masses[k] + kappa * (j == k), path.counts[j, k]
-                )
+                shape = alpha * path.masses[k] + kappa * (j == k)
+                total += log_rising(shape, float(path.counts[j, k]))
     return total
 
 

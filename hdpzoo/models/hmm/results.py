@@ -14,9 +14,9 @@ from hdpzoo.data.sequences import check_sequence, decode, first_steps, read_sequ
 from hdpzoo.families.collapsed import Collapsed, affordable
 from hdpzoo.kernels.partitions import contingency
 from hdpzoo.models.hmm.evidence import average_predictions
-from hdpzoo.models.hmm.imputation import draw_missing
 from hdpzoo.models.hmm.lanes import padded
 from hdpzoo.models.hmm.posterior import FEWER_STEPS, Posterior, Steps
+from hdpzoo.models.hmm.simulation import draw_missing
 from hdpzoo.models.hmm.timeline import full_index, restore_time, step_labels
 from hdpzoo.stats.averages import LEAST_EFFECTIVE_SHARE, effective_share
 from hdpzoo.stats.clusters import Clustering, shares
@@ -187,12 +187,12 @@ class Results(Clustering):
     def relabel(self) -> xr.Dataset:
         posterior, found = self.posterior, []
         for draw, overlap in enumerate(self.overlaps(np.arange(posterior.n_draws))):
-            parts, holders = shares(overlap), overlap.argmax(axis=0)
+            parts, atoms = shares(overlap), overlap.argmax(axis=0)
             found.append(
                 {
                     "weights": posterior.weights(draw) @ parts,
                     "transitions": _between_states(posterior.transitions(draw), overlap),
-                    **{name: v[holders] for name, v in posterior.parameters(draw).items()},
+                    **{name: v[atoms] for name, v in posterior.parameters(draw).items()},
                 }
             )
         states = np.arange(len(found[0]["weights"]))

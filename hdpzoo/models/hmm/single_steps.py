@@ -16,6 +16,7 @@ NOWHERE = -1
 
 @kernel
 def _count(path: Path, before: int, label: int, after: int, change: int) -> None:
+    """Count the transitions into and out of one step, or with a `change` of −1 discount them."""
     path.sizes[label] += change
     if before == NOWHERE:
         path.starts[label] += change
@@ -29,7 +30,11 @@ def _count(path: Path, before: int, label: int, after: int, change: int) -> None
 
 @kernel
 def _conditional(path: Path, before: int, after: int, weights: np.ndarray) -> float:
-    """Turn log predictive densities into the states' weights, and return their sum."""
+    """Turn log predictive densities f_k into the states' weights, and return their sum.
+
+    Between states i and l, that is f_k·(α·β_k + κ·δ_ik + n_ik)·(α·β_l + κ·δ_kl + n_kl) /
+    (α + κ + n_k), where the last two counts include the step from i to k.
+    """
     state = path.header[0]
     alpha, kappa = state.group_concentration, self_bias(state)
     peak, total = -np.inf, 0.0
@@ -53,11 +58,9 @@ def _conditional(path: Path, before: int, after: int, weights: np.ndarray) -> fl
 def update_step(
     path: Path, blocks: np.ndarray, t: int, scratch: np.ndarray, rng: Generator
 ) -> bool:
-    """Draw z_t given the other states and β, and return whether it changed (Teh et al. 2006).
+    """Draw z_t by direct assignment (Teh et al. 2006), and return whether it changed.
 
-    With transitions and emissions summed out, a state's weight is the predictive probability of
-    entering it, of going on to z_t+1, and of the observation. A new state takes
-    a Beta(1, γ) share of the leftover weight.
+    A new state takes a Beta(1, γ) share of the leftover weight.
     """
     state, labels, old = path.header[0], path.labels, path.labels[t]
     if state.n_states > MAX_STATES:

@@ -1,6 +1,6 @@
 """Split one state in two, or merge two, by sequential allocation (Dahl 2003).
 
-Transitions and emissions are summed out. Two steps are picked. If they share a state, each seeds a
+Transitions and emissions are summed out. Two steps are picked. If in one state, each seeds a
 half, and the state's visits go to the halves in random order. A visit is allocated a stretch at a
 time, by forward filtering and backward sampling under the predictives of what came before. If the
 seeds' states differ, the same allocation gives the chance of the reverse move. The top-level weight
@@ -17,23 +17,18 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels import components
-from hdpzoo.kernels.draws import draw_below, draw_log_gamma, log_add
+from hdpzoo.kernels.draws import draw_below, draw_log_gamma, log_add, times
+from hdpzoo.kernels.hyperparameters import log_rising
 from hdpzoo.kernels.jit import kernel
-from hdpzoo.models.hmm.path import (
-    MAX_STATES,
-    Path,
-    log_rising_whole,
-    mass_of,
-    open_state,
-    recount,
-    self_bias,
-)
+from hdpzoo.models.hmm.path import MAX_STATES, Path, mass_of, open_state, recount, self_bias
 
 LONGEST_STRETCH = 64
 # A half's predictive is recomputed once it has grown by this share. Any such rule is valid.
 REFRESH_GROWTH = 0.1
 # Each checkpoint is this many times as far as the last, and one poor split in as many passes it.
 THINNING = 4
+# Scratch slots, counted from `n_states`: the two halves, the pair's union, and the halves' union.
+HALVES, UNION, UNION_SO_FAR = 2, 4, 5
 SCAN_RATIO = 200  # the labels that can be scanned for the work of allocating one step
 
 
@@ -68,14 +63,6 @@ class Pair(NamedTuple):
 
 
 @kernel
-def _clear(halves: Halves, n_states: int) -> None:
-    for h in range(2):
-        halves.within[h, 0] = halves.within[h, 1] = halves.exits[h] = 0.0
-        for k in range(n_states + 1):
-            halves.inward[h, k] = halves.outward[h, k] = 0.0
-
-
-@kernel
 def _read(path: Path, pair: Pair, halves: Halves) -> None:
     """Fill `halves` with the counts of two different states."""
     n_states = path.header[0].n_states
@@ -101,9 +88,10 @@ def _sources(halves: Halves, h: int, n_states: int) -> float:
 
 @kernel
 def _log_prior_odds(path: Path, halves: Halves, mass: float, log_odds: float) -> float:
-    """The prior odds of the halves against their union, whose weight they share at `log_odds`.
+    """The log prior odds of the halves against their union: γ times a ratio of `log_transitions`.
 
-    The share's Jacobian and its Beta proposal are part of the result.
+    The halves divide `mass` at `log_odds`. The result includes that division's Jacobian, and its
+    proposal, a Beta of the halves' `_sources`.
     """
     state = path.header[0]
     n_states, alpha, kappa = state.n_states, state.group_concentration, self_bias(state)
@@ -114,25 +102,23 @@ def _log_prior_odds(path: Path, halves: Halves, mass: float, log_odds: float) ->
         sources = _sources(halves, h, n_states)
         n_sources += sources
         total += math.lgamma(sources) + (halves.inward[h, n_states] - sources) * log_shares[h]
-        total += log_rising_whole(shape + kappa, halves.within[h, h])
-        total += log_rising_whole(shape, halves.within[1 - h, h]) - log_rising_whole(
-            alpha + kappa, halves.exits[h]
-        )
+        total += log_rising(shape + kappa, halves.within[h, h])
+        total += log_rising(shape, halves.within[1 - h, h])
+        total -= log_rising(alpha + kappa, halves.exits[h])
         for k in range(n_states):
-            total += log_rising_whole(shape, halves.inward[h, k])
+            total += log_rising(shape, halves.inward[h, k])
     for k in range(n_states):
-        total -= log_rising_whole(alpha * mass, halves.inward[0, k] + halves.inward[1, k])
+        total -= log_rising(alpha * mass, halves.inward[0, k] + halves.inward[1, k])
         a, b, shape = halves.outward[0, k], halves.outward[1, k], alpha * path.masses[k]
         if a and b:
-            total += log_rising_whole(shape, a) - log_rising_whole(shape + b, a)
-    total += log_rising_whole(alpha + kappa, halves.exits[0] + halves.exits[1])
-    return (
-        total - log_rising_whole(alpha * mass + kappa, halves.within.sum()) - math.lgamma(n_sources)
-    )
+            total += log_rising(shape, a) - log_rising(shape + b, a)
+    total += log_rising(alpha + kappa, halves.exits[0] + halves.exits[1])
+    return total - log_rising(alpha * mass + kappa, halves.within.sum()) - math.lgamma(n_sources)
 
 
 @kernel
-def _holds(path: Path, pair: Pair, t: int) -> bool:
+def _in_pair(path: Path, pair: Pair, t: int) -> bool:
+    """Whether step t is in one of the pair's states."""
     return (path.labels[t] == pair.states[0]) | (path.labels[t] == pair.states[1])
 
 
@@ -140,21 +126,24 @@ def _holds(path: Path, pair: Pair, t: int) -> bool:
 def _filter_stretch(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, start: int, stop: int
 ) -> None:
-    """Fill `moves` and `filtered`. The last row also knows the state that follows a visit."""
+    """Filter forwards: filtered[t, h] ∝ p(x_t | half h)·Σ_g filtered[t − 1, g]·moves[g, h].
+
+    The last row also knows the state that follows a visit.
+    """
     state, moves = path.header[0], halves.moves
     alpha, kappa = state.group_concentration, self_bias(state)
-    shared = alpha * pair.mass / 2
+    weight = alpha * pair.mass / 2
     for h in range(2):
         for other in range(2):
-            ways = halves.within[h, other] + shared + kappa * (h == other)
+            ways = halves.within[h, other] + weight + kappa * (h == other)
             moves[h, other] = ways / (halves.exits[h] + alpha + kappa)
     if path.first[start]:
         a, b = halves.inward[0, state.n_states] + 0.5, halves.inward[1, state.n_states] + 0.5
-    elif _holds(path, pair, start - 1):
+    elif _in_pair(path, pair, start - 1):
         a, b = moves[halves.sides[start - 1], 0], moves[halves.sides[start - 1], 1]
     else:
         before = path.labels[start - 1]
-        a, b = halves.inward[0, before] + shared, halves.inward[1, before] + shared
+        a, b = halves.inward[0, before] + weight, halves.inward[1, before] + weight
     for t in range(start, stop):
         row = halves.filtered[t - start]
         if t == pair.seeds[0]:
@@ -162,9 +151,9 @@ def _filter_stretch(
         elif t == pair.seeds[1]:
             a = 0.0
         else:
-            components.log_predictive(blocks, state.n_states + 2, t, -1, row)
+            components.log_predictive(blocks, state.n_states + HALVES, t, -1, row)
             b *= math.exp(min(max(row[1] - row[0], -100.0), 100.0))
-        if t == stop - 1 and not path.first[stop] and not _holds(path, pair, stop):
+        if t == stop - 1 and not path.first[stop] and not _in_pair(path, pair, stop):
             after = path.labels[stop]
             shape = alpha * path.masses[after]
             a *= (halves.outward[0, after] + shape) / (halves.exits[0] + alpha + kappa)
@@ -189,9 +178,8 @@ def _allocate_stretch(
             halves.sides[t] = rng.random() * (a + b) < b
         else:
             halves.sides[t] = path.labels[t] == pair.states[1]
-        probability *= (b if halves.sides[t] else a) / (a + b)
-        if probability < 1e-50:
-            log_probability, probability = log_probability + math.log(probability), 1.0
+        chance = (b if halves.sides[t] else a) / (a + b)
+        log_probability, probability = times(log_probability, probability, chance)
     return log_probability + math.log(probability)
 
 
@@ -199,25 +187,26 @@ def _allocate_stretch(
 def _count_stretch(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, start: int, stop: int
 ) -> None:
+    """Add an allocated stretch to the halves' transition counts and emission statistics."""
     n_states = path.header[0].n_states
     for t in range(start, stop):
         side = halves.sides[t]
         if path.first[t]:
             halves.inward[side, n_states] += 1
-        elif _holds(path, pair, t - 1):
+        elif _in_pair(path, pair, t - 1):
             halves.within[halves.sides[t - 1], side] += 1
             halves.exits[halves.sides[t - 1]] += 1
         else:
             halves.inward[side, path.labels[t - 1]] += 1
         if t != pair.seeds[0] and t != pair.seeds[1]:
-            components.add(blocks, n_states + 2 + side, t, 1.0)
+            components.add(blocks, n_states + HALVES + side, t, 1.0)
             halves.sizes[side] += 1
-    if not path.first[stop] and not _holds(path, pair, stop):
+    if not path.first[stop] and not _in_pair(path, pair, stop):
         halves.outward[halves.sides[stop - 1], path.labels[stop]] += 1
         halves.exits[halves.sides[stop - 1]] += 1
     for h in range(2):
         if halves.sizes[h] >= halves.due[h]:
-            components.refresh(blocks, n_states + 2 + h)
+            components.refresh(blocks, n_states + HALVES + h)
             halves.due[h] = halves.sizes[h] * (1 + REFRESH_GROWTH)
 
 
@@ -227,7 +216,8 @@ def _log_gain(
 ) -> float:
     """The posterior odds of the allocated halves against the refreshed slot `union`."""
     gain = _log_prior_odds(path, halves, pair.mass, log_odds)
-    for slot in range(path.header[0].n_states + 2, path.header[0].n_states + 4):
+    half = path.header[0].n_states + HALVES
+    for slot in (half, half + 1):
         components.refresh(blocks, slot)
         gain += components.log_marginal(blocks, slot)
     return gain - components.log_marginal(blocks, union)
@@ -238,12 +228,12 @@ def _is_promising(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, log_proposal: float
 ) -> bool:
     """Whether a split would be accepted if there were no steps but those allocated so far."""
-    half = path.header[0].n_states + 2
-    components.combine(blocks, half, half + 1, 1.0, half + 3)
-    components.refresh(blocks, half + 3)
+    half, union = path.header[0].n_states + HALVES, path.header[0].n_states + UNION_SO_FAR
+    components.combine(blocks, half, half + 1, 1.0, union)
+    components.refresh(blocks, union)
     log_odds = math.log(halves.sizes[1] / halves.sizes[0])
     # The gain is infinite while a half has never been entered.
-    return log_proposal < _log_gain(path, blocks, pair, halves, log_odds, half + 3) < np.inf
+    return log_proposal < _log_gain(path, blocks, pair, halves, log_odds, union) < np.inf
 
 
 @kernel
@@ -251,7 +241,7 @@ def _find_visits(path: Path, pair: Pair, halves: Halves) -> int:
     """Fill `visits`, and return their number. `sides` is scratch."""
     (a, b), is_entry = pair.states, halves.sides
     before, after, begins, marks = path.labels, path.labels[1:], path.first[1:], is_entry[1:]
-    is_entry[0] = _holds(path, pair, 0)
+    is_entry[0] = _in_pair(path, pair, 0)
     # Marking every step vectorises, and the marks can then be skipped eight at a time.
     for t in range(after.size):
         was_outside = begins[t] | ((before[t] != a) & (before[t] != b))
@@ -269,16 +259,17 @@ def _find_visits(path: Path, pair: Pair, halves: Halves) -> int:
 def _allocate(
     path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, floor: float, rng: Generator
 ) -> float:
-    """Allocate the pair's steps to two scratch slots, and return the log probability of the allocation.
+    """Allocate the pair's steps to the halves, and return the allocation's log probability.
 
     The allocation is abandoned once that falls below `floor`.
     """
     n_states, visits = path.header[0].n_states, halves.visits
-    _clear(halves, n_states)
+    halves.inward[:, : n_states + 1] = halves.outward[:, : n_states + 1] = 0.0
+    halves.within[:] = halves.exits[:] = 0.0
     for h in range(2):
-        components.copy(blocks, n_states, n_states + 2 + h)
-        components.add(blocks, n_states + 2 + h, pair.seeds[h], 1.0)
-        components.refresh(blocks, n_states + 2 + h)
+        components.copy(blocks, n_states, n_states + HALVES + h)
+        components.add(blocks, n_states + HALVES + h, pair.seeds[h], 1.0)
+        components.refresh(blocks, n_states + HALVES + h)
         halves.sizes[h], halves.due[h] = 1.0, 2.0
     n_visits = _find_visits(path, pair, halves)
     log_probability, checkpoint = 0.0, pair.checkpoint
@@ -292,7 +283,7 @@ def _allocate(
             stop = start
             while goes_on and stop < limit:
                 stop += 1
-                goes_on = not path.first[stop] and _holds(path, pair, stop)
+                goes_on = not path.first[stop] and _in_pair(path, pair, stop)
             _filter_stretch(path, blocks, pair, halves, start, stop)
             log_probability += _allocate_stretch(path, pair, halves, start, stop, rng)
             if not log_probability > floor:
@@ -310,7 +301,8 @@ def _allocate(
 
 @kernel
 def _try_merge(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> bool:
-    (a, b), union = pair.states, path.header[0].n_states + 4
+    """Accept with probability min(1, q(the present allocation) / the odds of the two states)."""
+    (a, b), union = pair.states, path.header[0].n_states + UNION
     components.combine(blocks, a, b, 1.0, union)
     components.refresh(blocks, union)
     _read(path, pair, halves)
@@ -330,6 +322,7 @@ def _try_merge(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: 
 
 @kernel
 def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: Generator) -> bool:
+    """Accept with probability min(1, the odds of the halves / q(their allocation))."""
     old, n_states = pair.states[0], path.header[0].n_states
     log_proposal = _allocate(path, blocks, pair, halves, -np.inf, rng)
     if log_proposal == -np.inf:
@@ -342,8 +335,8 @@ def _try_split(path: Path, blocks: np.ndarray, pair: Pair, halves: Halves, rng: 
         for t in range(path.labels.size):
             if path.labels[t] == old and halves.sides[t]:
                 path.labels[t] = new
-        components.copy(blocks, n_states + 2, old)
-        components.copy(blocks, n_states + 3, new)
+        components.copy(blocks, n_states + HALVES, old)
+        components.copy(blocks, n_states + HALVES + 1, new)
         path.masses[old] = mass_of(math.log(pair.mass) - log_add(0.0, log_odds))
         path.masses[new] = mass_of(math.log(pair.mass) - log_add(0.0, -log_odds))
         return True

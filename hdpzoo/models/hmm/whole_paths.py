@@ -1,9 +1,9 @@
 """Draw whole paths by forward filtering and backward sampling (Chib 1996), with no truncation.
 
-Put the atoms in a size-biased order σ, and call the first `width` *active*. As p(σ | β, z) is
-p(σ | β), conditioning on σ leaves p(z | β, θ, π, x) as it was. Fix the steps that are in inactive
-states, and condition on the others being active: a path that is drawn among the active states has
-the same fixed steps, so this is a Gibbs step on one cell of a partition of the paths.
+Put the atoms in a size-biased order σ, and call the first `width` *active*. The order is drawn from
+β alone, so p(z | σ, β, θ, π, x) = p(z | β, θ, π, x). Let c(z) list the steps that are in inactive
+states, with those states. Drawing z′ from p(z′ | c(z′) = c(z), β, θ, π, x) is then a Gibbs step: it
+fixes those steps, and draws each run between them among the active states, given its neighbours.
 """
 
 import math
@@ -178,6 +178,6 @@ def draw_steps(
 def update_path(path: Path, blocks: np.ndarray, width: int, block: int, rng: Generator) -> int:
     """Draw the parameters given a tidy path, then the path and the missing cells given them."""
     transitions = draw_parameters(path, blocks, width, rng)
-    n_changed = draw_steps(path, blocks, (np.int64(0), path.labels.size), transitions, block, rng)
+    n_changed = draw_steps(path, blocks, (np.int64(0), path.labels.size), transitions, block, rng)  # type: ignore[arg-type]
     close_holes(path, blocks)
     return n_changed

@@ -69,16 +69,16 @@ def _likeliest_concentration(trie: Trie, base: np.ndarray) -> float:
     lengths = trie.lengths()
     whole = (lengths == trie.order) | ((lengths > 1) & (trie.word == BOUNDARY))
     whole &= trie.occurrences > 0
-    counts, shares = trie.occurrences[whole], base[newest[whole]]
+    counts, masses = trie.occurrences[whole], base[newest[whole]]
     n_contexts = np.bincount(np.bincount(trie.context[whole], counts).astype(np.int64))
     totals = np.flatnonzero(n_contexts)
     # Each n-gram's first occurrence gives a factor c·base, so only repeats need a gamma function.
-    repeats, repeat_shares = counts[counts > 1], shares[counts > 1]
+    repeats, repeat_masses = counts[counts > 1], masses[counts > 1]
     mean, deviation = LOG_CONCENTRATION_PRIOR
 
     def loss(log_value: float) -> float:
         value = np.exp(log_value)
-        prior = value * repeat_shares
+        prior = value * repeat_masses
         cells = counts.size * log_value + (gammaln(prior + repeats) - gammaln(prior + 1)).sum()
         contexts = n_contexts[totals] @ (gammaln(value + totals) - gammaln(value))
         return contexts - cells + ((log_value - mean) / deviation) ** 2 / 2

@@ -56,7 +56,7 @@ def _read_candidates(given: object, where: str) -> tuple[list[str], np.ndarray]:
 def _viterbi(
     predictor: Predictor, words: Sequence[np.ndarray], scores: Sequence[np.ndarray]
 ) -> tuple[list[int], float]:
-    """The best candidate at each position, and the sentence's log probability plus its scores.
+    """The Viterbi path through the candidates, and its log probability plus its scores.
 
     Two beginnings have the same future if the longest context that the corpus has seen is the same
     for both, so only the better is kept. That is exact, and far fewer than all combinations.

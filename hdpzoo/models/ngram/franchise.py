@@ -85,7 +85,7 @@ def build_franchise(trie: Trie) -> Franchise:
 
 @kernel
 def mean_log_probability(franchise: Franchise, discounts: np.ndarray, rows: np.ndarray) -> float:
-    """The mean over some dishes of log P(w | u) = (n_uw − d·t_uw + (c + d·t_u)·P(w | u′)) / (n_u + c)."""
+    """The mean log of P(w | u) = (n_uw − d·t_uw + (c + d·t_u)·P(w | u′)) / (n_u + c) in `rows`."""
     total = 0.0
     for row in rows:
         length, probability, passed_on = 0, 0.0, 1.0

@@ -42,22 +42,15 @@ def tally(values: np.ndarray, choices: np.ndarray, n_choices: int) -> Tally:
     for value in values:
         if value > 1:
             histogram[value] += 1
-    n_distinct = 0
-    for distinct in range(largest + 1):
-        n_distinct += int(histogram[distinct] > 0)
-    result = Tally(np.empty(n_distinct, np.int64), np.zeros((n_distinct, n_choices)))
-    rank = 0
-    for distinct in range(largest + 1):
-        if histogram[distinct]:
-            result.values[rank] = distinct
-            result.counts[rank, 0] = histogram[distinct] if n_choices == 1 else 0
-            histogram[distinct] = rank
-            rank += 1
+    distinct = np.nonzero(histogram)[0]
+    counts = np.zeros((distinct.size, n_choices))
+    for rank, value in enumerate(distinct):
+        counts[rank, 0], histogram[value] = histogram[value] * (n_choices == 1), rank
     if n_choices > 1:
         for i in range(values.size):
             if values[i] > 1:
-                result.counts[histogram[values[i]], choices[i]] += 1
-    return result
+                counts[histogram[values[i]], choices[i]] += 1
+    return Tally(distinct, counts)
 
 
 @compiled
@@ -80,6 +73,7 @@ def describe(
 
 @kernel
 def _log_opened(tables: Tally, choice: int, concentration: float, discount: float) -> float:
+    """Σ_u log ∏_{0<k<t_u} (c + k·d), over the restaurants with one choice of c."""
     total = 0.0
     for i in range(tables.values.size):
         count = tables.counts[i, choice]
@@ -101,6 +95,7 @@ def log_products(counted: Tally, choice: int, base: float) -> float:
 
 @kernel
 def _log_discounted(level: Level, concentrations: np.ndarray, discount: float) -> float:
+    """The terms of `log_seating` that involve d."""
     total = log_products(level.sizes, 0, 1.0 - discount)
     for choice, concentration in enumerate(concentrations):
         total += _log_opened(level.tables, choice, concentration, discount)
@@ -109,7 +104,10 @@ def _log_discounted(level: Level, concentrations: np.ndarray, discount: float) -
 
 @kernel
 def log_seating(level: Level, concentrations: np.ndarray, discount: float) -> float:
-    """The log probability of the partitions of all these restaurants' customers into tables."""
+    """The log probability of the partitions of all these restaurants' customers into tables.
+
+    Each gives ∏_{0<k<t} (c + k·d) / ∏_{0<i<n} (c + i), and each table of size s ∏_{0<i<s} (i − d).
+    """
     total = _log_discounted(level, concentrations, discount)
     for choice, concentration in enumerate(concentrations):
         total -= log_products(level.customers, choice, concentration + 1.0)
@@ -118,6 +116,7 @@ def log_seating(level: Level, concentrations: np.ndarray, discount: float) -> fl
 
 @kernel
 def _concentration_density(log_value: float, given: tuple[Prior, Level, float]) -> float:
+    """The log conditional of log c."""
     prior, level, discount = given
     value = math.exp(log_value)
     opened = _log_opened(level.tables, 0, value, discount)
@@ -126,6 +125,7 @@ def _concentration_density(log_value: float, given: tuple[Prior, Level, float]) 
 
 @kernel
 def _discount_density(log_value: float, given: tuple[Prior, Level, np.ndarray]) -> float:
+    """The log conditional of log d."""
     prior, level, concentrations = given
     if log_value >= 0.0:
         return -np.inf
@@ -141,7 +141,7 @@ def update_level(
     rounds: int,
     rng: Generator,
 ) -> float:
-    """Update the concentration in place, and return a new discount, each if it has a prior.
+    """Slice-sample the concentration in place, and return a new discount, each if it has a prior.
 
     With a choice of concentrations, they must be fixed.
     """

@@ -54,7 +54,7 @@ class SeatingVector:
                 level = level._replace(sizes=counted)
                 total += log_seating(level, concentration[[k]].astype(float), float(discount[k]))
             elif (restaurants := franchise.restaurants[franchise.level(k)]).size:
-                evidence = per_context.weigh(restaurants, float(discount[k]))
+                evidence = per_context.grid_evidence(restaurants, float(discount[k]))
                 total += per_context.log_marginal(evidence, concentration[k], spread[0][k])
                 total += log_products(counted, 0, 1.0 - discount[k])
         return total

@@ -14,7 +14,7 @@ from hdpzoo.data.vocabulary import UnknownWordWarning, warn
 from hdpzoo.models.ngram import arpa, closed_form
 from hdpzoo.models.ngram.decoding import decode
 from hdpzoo.models.ngram.generating import Menus, build_menus, draw_word
-from hdpzoo.models.ngram.predictor import Predictor, predict_text, predict_words, shares_by_level
+from hdpzoo.models.ngram.predictor import Predictor, predict_text, predict_words, terms_by_level
 from hdpzoo.models.ngram.trie import BOUNDARY
 
 type Context = str | Sequence[str]
@@ -139,8 +139,8 @@ class LanguageModel:
         ]
         joiner = " " if self._vocabulary.unit == "word" else ""
         columns = [f'after "{joiner.join(shown[-k:])}"' for k in range(length, 0, -1)]
-        shares = shares_by_level(self._predictor, path, length, words)[:, ::-1]
-        return pd.DataFrame(shares, self._index(words), [*columns, "no context", "base"])
+        terms = terms_by_level(self._predictor, path, length, words)[:, ::-1]
+        return pd.DataFrame(terms, self._index(words), [*columns, "no context", "base"])
 
     def score(self, sentences: Sentences) -> pd.DataFrame:
         """Each sentence's `log_prob`, `n_tokens` with the end symbol, and `n_unknown` words.

@@ -1,7 +1,7 @@
 """A concentration for each context, under a log-normal prior that contexts of one length share.
 
-Most contexts occur too seldom to say much about their own concentration, so a sampler that held
-them fixed could hardly move the prior. The concentrations therefore lie on a fine grid, over which
+Most contexts occur too seldom to say much about their own concentration, so a sampler that
+fixed them could hardly move the prior. The concentrations therefore lie on a fine grid, over which
 they are summed out exactly while the prior is updated. It also makes each a single byte to store.
 """
 
@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from hdpzoo.kernels.draws import draw_index
 from hdpzoo.kernels.hyperparameters import Prior, log_openings, log_prior, slice_sample
-from hdpzoo.kernels.jit import compiled, kernel
+from hdpzoo.kernels.jit import compiled
 
 GRID = np.logspace(-4, 7, 89)  # eight steps to each power of ten
 LOG_GRID = np.log(GRID)
@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
     log_scale: float  # what the scaling took from the log likelihood of all the restaurants
 
 
-def weigh(restaurants: np.ndarray, discount: float) -> Evidence:
+def grid_evidence(restaurants: np.ndarray, discount: float) -> Evidence:
     """The probability of each restaurant's seating at each concentration of the grid."""
     customers, customer_ranks = _rank(restaurants["customers"])
     tables, table_ranks = _rank(restaurants["tables"])
@@ -50,6 +50,7 @@ def _rank(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def _log_factors(tables: np.ndarray, customers: np.ndarray, discount: float) -> np.ndarray:
+    """`log_openings` of each pair of counts, at each concentration of the grid."""
     result = np.empty((tables.size, GRID.size))
     for i in range(tables.size):
         for j in range(GRID.size):
@@ -73,7 +74,7 @@ def grid_prior(median: float, spread: float) -> np.ndarray:
 
 @compiled
 def log_marginal(evidence: Evidence, median: float, spread: float) -> float:
-    """The part of the seating's log probability that involves the concentrations, summed out."""
+    """Σ_u log Σ_c p(c | median, spread)·p(the seating of u | c), but for factors without c."""
     prior = grid_prior(median, spread)
     total = evidence.log_scale
     for group, n_restaurants in enumerate(evidence.n_restaurants):
@@ -86,6 +87,7 @@ def log_marginal(evidence: Evidence, median: float, spread: float) -> float:
 
 @compiled
 def _density(log_value: float, given: tuple[Prior, Evidence, np.ndarray, int]) -> float:
+    """The log conditional of the log of pair[which]."""
     prior, evidence, pair, which = given
     pair[which] = math.exp(log_value)
     return log_prior(prior, log_value) + log_marginal(evidence, pair[0], pair[1])
@@ -103,18 +105,13 @@ def update_shared_prior(
             pair[which] = math.exp(slice_sample(_density, given, math.log(pair[which]), rng))
 
 
+@compiled
 def draw_choices(evidence: Evidence, prior: np.ndarray, out: np.ndarray, rng: Generator) -> None:
     """Draw each restaurant's point of the grid, with weight prior × likelihood."""
     weights = evidence.likelihood * prior
-    _draw_rows(weights, weights.sum(axis=1), evidence.group, out, rng)
-
-
-@kernel
-def _draw_rows(
-    weights: np.ndarray, totals: np.ndarray, rows: np.ndarray, out: np.ndarray, rng: Generator
-) -> None:
-    for i, row in enumerate(rows):
-        out[i] = draw_index(weights[row], totals[row], rng)
+    totals = weights.sum(axis=1)
+    for i, group in enumerate(evidence.group):
+        out[i] = draw_index(weights[group], totals[group], rng)
 
 
 def lone_concentration(median: float, spread: float) -> float:

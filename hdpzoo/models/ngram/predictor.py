@@ -18,7 +18,7 @@ from hdpzoo.models.ngram.trie import ABSENT, BOUNDARY, ROOT, Trie, find_child
 class Predictor(NamedTuple):
     """The terms of that formula, as (row, state).
 
-    The n-grams of length k that occur once share row k. A context is given as a path: the nodes of
+    The n-grams of length k that occur once use row k. A context is given as a path: the nodes of
     its last 0, 1, ..., order words, `ABSENT` where unseen.
     """
 
@@ -132,20 +132,20 @@ def predict_words(
     return probabilities, extended
 
 
-def shares_by_level(
+def terms_by_level(
     predictor: Predictor, path: np.ndarray, length: int, words: np.ndarray
 ) -> np.ndarray:
     """Split each word's probability among the base and the contexts of length 0, ..., `length`."""
     _, extended = predict_words(predictor, path, length, words)
     dishes = np.where(extended == ABSENT, 0, predictor.row[extended])
-    shares = np.zeros((words.size, length + 2))
+    terms = np.zeros((words.size, length + 2))
     reach = np.ones(predictor.own.shape[1])
     for k in range(length, -1, -1):
         if path[k] != ABSENT and (predictor.backs_off or k == length):
             restaurant = predictor.row[path[k]]
             reach = reach / predictor.total[restaurant]
             rows, places = np.unique(dishes[:, k + 1], return_inverse=True)
-            shares[:, k + 1] = (predictor.own[rows] @ reach / reach.size)[places]
+            terms[:, k + 1] = (predictor.own[rows] @ reach / reach.size)[places]
             reach = reach * predictor.escape[restaurant]
-    shares[:, 0] = predictor.base[words] * reach.mean()
-    return shares
+    terms[:, 0] = predictor.base[words] * reach.mean()
+    return terms

@@ -25,7 +25,7 @@ class Seating(NamedTuple):
 
 
 def empty_seating(franchise: Franchise) -> Seating:
-    """Room for any seating of the franchise."""
+    """Space for any seating of the franchise."""
     return Seating(*np.zeros((2, franchise.slots[-1]), np.int32))
 
 
@@ -128,7 +128,7 @@ def reseat(
     openings: np.ndarray,
     rng: Generator,
 ) -> None:
-    """Redraw the table of every customer who shares a dish, in random order within the dish.
+    """Redraw the table of each customer who is not alone with a dish, in random order (Teh 2006).
 
     The customer leaves, and a table that empties takes a customer from the parent. Then the
     customer joins a table with weight size − d, or opens one with weight (c + d·t_u)·P(w | u′) and
@@ -152,14 +152,10 @@ def reseat(
                 for k in range(top + 1):
                     dish = dishes[path[k]]
                     restaurant = restaurants[dish["restaurant"]]
-                    concentration = restaurant["concentration"]
-                    openings[k] = probability * (
-                        concentration + discounts[k] * restaurant["tables"]
-                    )
-                    joining = dish["customers"] - discounts[k] * dish["tables"]
-                    probability = (joining + openings[k]) / (
-                        restaurant["customers"] + concentration
-                    )
+                    c, d = restaurant["concentration"], discounts[k]
+                    openings[k] = probability * (c + d * restaurant["tables"])
+                    joining = dish["customers"] - d * dish["tables"]
+                    probability = (joining + openings[k]) / (restaurant["customers"] + c)
                 for k in range(top, -1, -1):
                     dish = dishes[path[k]]
                     restaurant = restaurants[dish["restaurant"]]

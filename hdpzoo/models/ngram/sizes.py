@@ -38,8 +38,8 @@ def resize_tables(
     """Update the sizes of the tables in contexts of one length, keeping their number.
 
     One customer at a time, a table of size s takes about s sweeps to change. Here each table in
-    turn is offered a size drawn from w, and a random customer's table makes up the difference; as
-    that table was picked by size, the Metropolis ratio is of its s·w(s).
+    turn gets a proposal from w, and a random customer's table makes up the difference. As that
+    table was picked by size, the Metropolis-Hastings ratio is of its s·w(s).
     """
     cumulative, biased = weights[0], weights[1]
     for row in range(franchise.starts[length + 1], franchise.starts[length + 2]):
@@ -64,11 +64,11 @@ def resize_tables(
             partner += 1
         for table in range(n_tables):
             dart = rng.random() * cumulative[largest]
-            offer = 1 if dart < 1.0 else np.searchsorted(cumulative[: largest + 1], dart)
-            rest = sizes[partner] + sizes[table] - offer
-            possible = table != partner and offer != sizes[table] and rest > 0
+            proposal = 1 if dart < 1.0 else np.searchsorted(cumulative[: largest + 1], dart)
+            rest = sizes[partner] + sizes[table] - proposal
+            possible = table != partner and proposal != sizes[table] and rest > 0
             if possible and rng.random() * biased[sizes[partner]] < biased[rest]:
-                sizes[table], sizes[partner] = offer, rest
+                sizes[table], sizes[partner] = proposal, rest
         fill_tables(dish, seating)
 
 
@@ -76,7 +76,7 @@ def resize_tables(
 def draw_sizes(
     franchise: Franchise, seating: Seating, length: int, discount: float, rng: Generator
 ) -> None:
-    """Seat the customers in the empty contexts of one length, by an exact and independent draw.
+    """Seat the customers in the empty contexts of one length, exactly, by rejection sampling.
 
     A random customer's table has weight s·w(s). The others are proposed independently, that one
     takes the customers who are left, and the proposal is accepted with probability s·w(s)·xˢ⁻¹.

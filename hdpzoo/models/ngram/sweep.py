@@ -77,7 +77,7 @@ def draw_own_concentrations(
     """Update the median and spread that contexts of one length share, then each one's choice."""
     franchise, median, discount, spread, choices = state
     rows = franchise.level(length)
-    evidence = per_context.weigh(franchise.restaurants[rows], discount[length])
+    evidence = per_context.grid_evidence(franchise.restaurants[rows], discount[length])
     pair = np.array([median[length], spread[length]])
     per_context.update_shared_prior(pair, priors, evidence, rng)
     median[length], spread[length] = pair

@@ -52,7 +52,7 @@ class Trie(NamedTuple):
 
 def build_trie(tokens: np.ndarray, n_words: int, order: int) -> Trie:
     """Collect the n-grams of up to `order` words, in time proportional to order × tokens."""
-    _check_room(12 * tokens.size)
+    _check_memory(12 * tokens.size)
     frequencies, by_word = group_positions(tokens, n_words)
     words = [np.array([ABSENT], np.int32), np.arange(n_words, dtype=np.int32)]
     counts = [np.array([tokens.size], np.int32), frequencies]
@@ -66,7 +66,7 @@ def build_trie(tokens: np.ndarray, n_words: int, order: int) -> Trie:
         first = (np.cumsum(children[:, 0]) - children[:, 0]).astype(np.int32)
         n_nodes = int(children[:, 0].sum())
         # These nodes' arrays, and then the copy that joins those of all the lengths.
-        _check_room(16 * (2 * n_nodes + starts[-1]))
+        _check_memory(16 * (2 * n_nodes + starts[-1]))
         word, count, context = np.zeros((3, n_nodes), np.int32)
         _extend(tokens, length, first, ranks, nodes, word, count, context)
         words.append(word)
@@ -80,7 +80,7 @@ def build_trie(tokens: np.ndarray, n_words: int, order: int) -> Trie:
     return Trie(np.array(starts), *map(np.concatenate, (words, counts, contexts, first_children)))
 
 
-def _check_room(n_bytes: int) -> None:
+def _check_memory(n_bytes: int) -> None:
     check_memory(n_bytes, "Indexing the n-grams", LESS_MEMORY)
 
 
@@ -94,6 +94,7 @@ def group_positions(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarr
 
 @kernel
 def _place(keys: np.ndarray, cursors: np.ndarray, positions: np.ndarray) -> None:
+    """Write each position at its key's cursor, and advance that."""
     for position, key in enumerate(keys):
         positions[cursors[key]] = position
         cursors[key] += 1

@@ -19,7 +19,7 @@ from hdpzoo.stats.fit import Fit, spread
 DRAW_BUDGET, FEWEST_DRAWS = 20_000_000, 200
 QUANTILE_DRAWS = 1000
 NEW_CLUSTERS = 8
-MAX_HELD_NUMBERS = 8_000_000  # quantiles need all draws at once, so they take a few rows at a time
+CHUNK_NUMBERS = 8_000_000  # quantiles need all draws at once, so they take a few rows at a time
 
 
 class Predictive:
@@ -27,10 +27,8 @@ class Predictive:
 
     def __init__(self, fit: Fit) -> None:
         self.experts = Experts(fit)
-        self._family, self._block = (
-            response_of(self.experts.product),
-            self.experts.product.blocks[-1],
-        )
+        self._family = response_of(self.experts.product)
+        self._block = self.experts.product.blocks[-1]
         self._has_classes = type(self._family) is CategoricalResponse
         self._n_new = NEW_CLUSTERS if self.experts.has_prior_atom else 1
         self._most = max(DRAW_BUDGET // fit.constant("y").size, FEWEST_DRAWS)
@@ -39,10 +37,8 @@ class Predictive:
         self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray
     ) -> Iterator[tuple[Terms, np.ndarray, np.ndarray]]:
         """Each draw's log p(x, y), in the response's units, and its log p(x)."""
-        joints, marginals = (
-            self.experts.terms(values, codes, draws),
-            self._gates(values, codes, draws),
-        )
+        joints = self.experts.terms(values, codes, draws)
+        marginals = self._gates(values, codes, draws)
         log_spread = np.log(self._family.spread[RESPONSE])
         for joint, marginal in zip(joints, marginals, strict=True):
             yield joint, joint.log_density - log_spread, marginal.log_density
@@ -99,7 +95,7 @@ class Predictive:
         draws = self._draws(QUANTILE_DRAWS)
         per_row = len(draws) * self._n_new * (self._family.n_predictors + self._has_classes)
         per_row += self.experts.sizes[draws].sum() * (of == "response")
-        step = max(MAX_HELD_NUMBERS // per_row, 1)
+        step = max(CHUNK_NUMBERS // per_row, 1)
         method = self._response_quantiles if of == "response" else self._mean_quantiles
         chunks = [slice(start, start + step) for start in range(0, len(values), step)]
         return np.concatenate([method(values[rows], codes[rows], draws, q) for rows in chunks])
@@ -122,7 +118,7 @@ class Predictive:
         """Each draw's gates, and its atoms' expected responses.
 
         The last atom, a new cluster, is replaced by the prior's central line, or by `_n_new` lines
-        that share its weight. Far from the data a few draws have all the weight, and one line from
+        that divide its weight. Far from the data a few draws have all the weight, and one line from
         each would not show the spread.
         """
         n = self._block.layout.prior.shape[1]
@@ -165,10 +161,8 @@ class Predictive:
             centers[start:stop, terms.rows] = means
             last_cells[start:new], last_cells[new:stop] = atoms[:-1, -1], atoms[-1, -1]
             log_scales[terms.draw, terms.rows] = terms.log_scale
-        for own, share in zip(
-            np.split(weights, edges[1:-1]), softmax(log_scales, axis=0), strict=True
-        ):
-            own *= share
+        for draw, share in enumerate(softmax(log_scales, axis=0)):
+            weights[edges[draw] : edges[draw + 1]] *= share
         if not isinstance(self._family, NormalResponse):
             return quantiles.of_counts(weights, centers, q)
         noise = last_cells * self._family.spread[RESPONSE]

@@ -1,6 +1,7 @@
 """Quantiles of finite mixtures. Each column of the (component, row) arrays is one mixture.
 
-The weights need not sum to one, and each function returns (row, quantile).
+The weights need not sum to one, and each function returns (row, quantile). A predictive has
+thousands of components, for which SciPy's distribution functions are tens of times slower.
 """
 
 import math
@@ -13,13 +14,11 @@ from scipy.special import erfcx
 from hdpzoo.kernels.exponentials import exp_of_negative
 from hdpzoo.kernels.jit import compiled, fused, inlined, kernel
 
-NEGLIGIBLE = 1e-9  # all the components that are left out hold less than this share together
+NEGLIGIBLE = 1e-9  # all the components that are left out have less than this share together
 TOLERANCE = 1e-7  # of a quantile's probability, relative to its tail
 LARGE_COUNT = 300.0  # above it, `_large_count_cdf` is right to about seven decimals
-
-WEIGHT, CENTER, SCALE = range(
-    3
-)  # the rows of one mixture's `parts`; counts use the last as scratch
+# The rows of one mixture's `parts`. Counts use the last as scratch.
+WEIGHT, CENTER, SCALE = range(3)
 
 
 def _tail_series() -> tuple[float, ...]:
@@ -65,6 +64,7 @@ def _each_row(
     scales: np.ndarray,
     q: np.ndarray,
 ) -> np.ndarray:
+    """Call solve(parts, n, q) for each row and each q."""
     result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
     for row in range(weights.shape[1]):
         n = _gather(weights, centers, scales, row, parts)
@@ -75,7 +75,7 @@ def _each_row(
 
 @kernel
 def _normal_quantile(parts: np.ndarray, n: int, q: float) -> float:
-    """Newton's method within a bracket. The scales are the reciprocals of the spreads."""
+    """Solve Σ w·Φ((x − mean)·scale) = q by Newton's method within a bracket."""
     weights, means, scales = parts[WEIGHT], parts[CENTER], parts[SCALE]
     # No normal's quantile is further out than `reach`, and a logistic's is near it.
     reach, score = math.sqrt(-2 * math.log(min(q, 1 - q))), math.log(q / (1 - q)) / 1.8
@@ -148,6 +148,7 @@ def _large_count_quantile(parts: np.ndarray, n: int, q: float) -> float:
 
 @kernel
 def _count_quantile(parts: np.ndarray, n: int, q: float) -> float:
+    """The least count x with Σ w·P(Poisson(rate) ≤ x) ≥ q."""
     level = min(q, 1 - 2 * NEGLIGIBLE)
     count = _small_count_quantile(parts, n, level)
     return count if count < np.inf else _large_count_quantile(parts, n, level)

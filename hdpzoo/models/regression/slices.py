@@ -27,7 +27,7 @@ class Path(NamedTuple):
 class Slices:
     """The training rows of a regression, and paths through them.
 
-    `at` fixes inputs, the exposure or the group by name. Other inputs are held at their median or
+    `at` fixes inputs, the exposure or the group by name. Other inputs are fixed at their median or
     their commonest level, the exposure at 1, and the group is a new one.
     """
 

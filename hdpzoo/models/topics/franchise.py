@@ -128,31 +128,27 @@ def relabel(franchise: Franchise, token: int, topic: int) -> None:
 def leave_one_out(franchise: Franchise, probes: np.ndarray, local: np.ndarray) -> float:
     """The mean of log Σ_k (n_dk + α·β_k)·(n_wk + η) / ((n_d + α)·(n_k + V·η)) over some tokens.
 
-    The counts leave each token itself out. `local` is a zero for each slot.
+    The counts leave each token itself out. `local` is scratch, with an entry for each slot.
     """
     slots, documents, words = franchise.slots, franchise.document_lists, franchise.word_lists
     alpha, smoothing = slots.scalars[GROUP_CONCENTRATION], slots.scalars[SMOOTHING]
     pseudo, total = len(words.spans) * smoothing, 0.0
-    unseen = alpha * slots.scalars[UNUSED_MASS] / pseudo
-    for k in range(local.size):
-        unseen += alpha * slots.masses[k] / (slots.sizes[k] + pseudo)
     for token in probes:
         own, length = franchise.labels[token], alpha - 1.0
+        local[:] = 0.0
         first, end = documents.spans[franchise.documents[token]]
-        mass = alpha * slots.masses[own]
-        chance = smoothing * (unseen - mass / (slots.sizes[own] + pseudo))
-        chance += smoothing * mass / (slots.sizes[own] - 1 + pseudo)
         for position in range(first, end):
-            k, length = documents.topics[position], length + documents.counts[position]
-            local[k] = documents.counts[position] - (k == own)
-            chance += smoothing * local[k] / (slots.sizes[k] - (k == own) + pseudo)
-        start, stop = words.spans[franchise.words[token]]
-        for position in range(start, stop):
+            local[documents.topics[position]] = documents.counts[position]
+            length += documents.counts[position]
+        local[own] -= 1
+        chance = alpha * slots.scalars[UNUSED_MASS] / len(words.spans)
+        for k in range(local.size):
+            local[k] = (local[k] + alpha * slots.masses[k]) / (slots.sizes[k] - (k == own) + pseudo)
+            chance += smoothing * local[k]
+        first, end = words.spans[franchise.words[token]]
+        for position in range(first, end):
             k = words.topics[position]
-            rate = (local[k] + alpha * slots.masses[k]) / (slots.sizes[k] - (k == own) + pseudo)
-            chance += rate * (words.counts[position] - (k == own))
-        for position in range(first, end):
-            local[documents.topics[position]] = 0.0
+            chance += local[k] * (words.counts[position] - (k == own))
         total += math.log(chance / length)
     return total / probes.size
 

@@ -63,6 +63,7 @@ def transposed(rows: Rows, n_columns: int, edges: np.ndarray) -> Rows:
 
 @kernel
 def _transpose(rows: Rows, edges: np.ndarray, result: Rows) -> None:
+    """A counting sort of the tokens by column, which keeps the order of the rows."""
     for block in range(edges.size - 1):
         filled = result.cuts[block + 1]
         for column in range(filled.size):
@@ -76,12 +77,12 @@ def _transpose(rows: Rows, edges: np.ndarray, result: Rows) -> None:
 
 
 def counted_lists(rows: Rows, labels: np.ndarray, n_slots: int) -> Lists:
-    """The lists of these rows, with room for topics up to `n_slots`."""
-    room = np.minimum(rows.cuts[-1] - rows.cuts[0], n_slots).astype(np.int64)
-    room += -room % STRIDE
-    ends = room.cumsum()
-    spans = np.empty((room.size, 2), np.uint32)
-    spans[:] = (ends - room)[:, None]
+    """The lists of these rows, which can take topics up to `n_slots`."""
+    capacity = np.minimum(rows.cuts[-1] - rows.cuts[0], n_slots).astype(np.int64)
+    capacity += -capacity % STRIDE
+    ends = capacity.cumsum()
+    spans = np.empty((capacity.size, 2), np.uint32)
+    spans[:] = (ends - capacity)[:, None]
     lists = Lists(spans, np.full(ends[-1], BLANK, np.uint16), np.zeros(ends[-1], np.int32))
     _count_rows(rows, labels, lists, np.zeros(n_slots, np.int32))
     return lists
@@ -89,6 +90,7 @@ def counted_lists(rows: Rows, labels: np.ndarray, n_slots: int) -> Lists:
 
 @kernel
 def _count_rows(rows: Rows, labels: np.ndarray, lists: Lists, local: np.ndarray) -> None:
+    """Fill each row's empty list with its topics' counts. `local` is a zero for each slot."""
     for row in range(len(lists.spans)):
         for position in range(rows.cuts[0, row], rows.cuts[-1, row]):
             topic = labels[rows.tokens[position]]

@@ -1,7 +1,7 @@
 """A pass over the tokens by several threads, which is as exact as a pass by one.
 
 The documents and the words are each cut into T blocks. In each of T turns, the threads take cells
-that share no document and no word (Yan, Xu and Qi 2009). Two things would still tie them together.
+with no document or word in common (Yan, Xu and Qi 2009). Two things would still tie them together.
 
 A topic's size is in every token's conditional. But the mass π_kb that topic k gives the V_b words
 of block b is independent of how it divides that mass, and π_k ~ Dirichlet(n_kb + V_b·η). Given a
@@ -112,6 +112,7 @@ def _closed_copy(slots: Slots) -> Slots:
 
 @kernel
 def _count_block(lists: Lists, first: int, end: int, sizes: np.ndarray) -> None:
+    """Add n_kb = Σ_w n_wk, over the words first:end, to `sizes`."""
     for word in range(first, end):
         for position in range(lists.spans[word, 0], lists.spans[word, 1]):
             sizes[lists.topics[position]] += lists.counts[position]
@@ -119,6 +120,7 @@ def _count_block(lists: Lists, first: int, end: int, sizes: np.ndarray) -> None:
 
 @kernel
 def _mark_topics(cell: Cell, present: np.ndarray) -> None:
+    """Set `present` for each topic that has a token in the cell."""
     for row in range(cell.starts.size):
         for position in range(cell.starts[row], cell.stops[row]):
             present[cell.labels[cell.tokens[position]]] = True

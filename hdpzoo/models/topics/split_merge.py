@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import draw_below, shuffle
+from hdpzoo.kernels.draws import draw_below, shuffle, times
 from hdpzoo.kernels.jit import kernel
 from hdpzoo.kernels.tallies import count_proposal, draw_attempts
 from hdpzoo.models.topics.franchise import (
@@ -124,7 +124,7 @@ def _allocate(
     """Give the first `n` members sides, and return the log acceptance ratio of that split.
 
     The first two go to a side each. The others are drawn from their predictive probabilities if
-    those two share a topic, and otherwise go where they are.
+    those two are in one topic, and otherwise go where they are.
     """
     labels, members, scalars = franchise.labels, halves.members, franchise.slots.scalars
     by_word, by_document = halves.word_counts, halves.document_counts
@@ -143,13 +143,11 @@ def _allocate(
         merged = (d0 + d1 + prior) * (w0 + w1 + smoothing) / (i + pseudo)
         if i < 2:
             side = i == 1
-            odds *= (to_right if side else to_left) / merged
+            split = to_right if side else to_left
         else:
-            either = to_left + to_right
-            side = rng.random() * either < to_right if splitting else labels[members[i]] == right
-            odds *= either / merged
-        if not 1e-100 < odds < 1e100:
-            log_odds, odds = log_odds + math.log(odds), 1.0
+            split = to_left + to_right
+            side = rng.random() * split < to_right if splitting else labels[members[i]] == right
+        log_odds, odds = times(log_odds, odds, split / merged)
         halves.sides[i] = side
         by_word[word, np.uint8(side)] += 1
         by_document[document, np.uint8(side)] += 1

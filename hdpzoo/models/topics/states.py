@@ -17,7 +17,6 @@ from hdpzoo.models.topics.franchise import filled_slots
 from hdpzoo.models.topics.inference import (
     BURN_IN_SWEEPS,
     UNSEATED,
-    FixedTopics,
     add_probabilities,
     expect_counts,
 )
@@ -29,8 +28,6 @@ from hdpzoo.stats.fit import MAX_OUTPUT_NUMBERS, Fit
 from hdpzoo.stats.snapshots import Snapshot, read_snapshots
 
 BATCH = 256  # documents per compiled call, so that memory stays small and Ctrl-C is heard
-LONG_LIST = 32  # a word in more topics than this gets a dense row
-MOST_DENSE_CELLS = 2**25
 
 
 class State:
@@ -85,17 +82,6 @@ class State:
             row[:] = np.r_[best, common[:n][~np.isin(common[:n], best)]][: row.size]
         return ranked
 
-    @cached_property
-    def _fixed(self) -> FixedTopics:
-        lengths = np.diff(self._lists.spans).ravel()
-        n_rows = min((lengths > LONG_LIST).sum(), MOST_DENSE_CELLS // self.prior.size)
-        words, rows = np.argsort(lengths)[::-1][:n_rows], np.full(lengths.size, -1, np.int32)
-        rows[words] = np.arange(n_rows)
-        dense = self.counts[:, words].T.toarray(order="C")
-        dense += self.smoothing
-        dense *= self.prior / self.totals
-        return FixedTopics(self._slots, self._lists, rows, dense, dense.sum(axis=1), 1 / self.prior)
-
     def expected_counts(
         self, corpus: Corpus | None, rng: Generator
     ) -> Iterator[tuple[slice, np.ndarray]]:
@@ -106,23 +92,25 @@ class State:
         else:
             words, starts = corpus.words.astype(np.uint32), np.r_[0, np.cumsum(corpus.lengths)]
             labels, burn_in = np.full(words.size, UNSEATED, np.int16), BURN_IN_SWEEPS
-        room = empty_rates(self._slots), np.empty(self.prior.size, np.uint16)
+        topics = self._slots, self._lists, empty_rates(self._slots)
         for first in range(0, starts.size - 1, BATCH):
             bounds = starts[first : first + BATCH + 1]
             counts = np.zeros((bounds.size - 1, self.n_topics + 1))
-            expect_counts(self._fixed, *room, words, labels, bounds, burn_in, counts, rng)
+            expect_counts(*topics, words, labels, bounds, burn_in, counts, rng)
             counts *= (np.diff(bounds) / np.maximum(counts.sum(axis=1), 1e-300))[:, None]
             yield slice(first, first + len(counts)), counts
 
     def complete(self, seen: Corpus, hidden: Corpus, rng: Generator) -> np.ndarray:
         """The probability of each hidden token, given the seen part of its document."""
         words, starts = hidden.words.astype(np.uint32), np.r_[0, np.cumsum(hidden.lengths)]
-        probabilities = np.zeros(words.size)
+        probabilities = np.empty(words.size)
         for rows, counts in self.expected_counts(seen, rng):
             counts += self.prior
             rates = counts / counts.sum(axis=1, keepdims=True) / self.totals
             bounds = starts[rows.start : rows.stop + 1]
-            add_probabilities(self._fixed, words, bounds, rates, probabilities)
+            floors = self.smoothing * rates.sum(axis=1)
+            probabilities[bounds[0] : bounds[-1]] = np.repeat(floors, np.diff(bounds))
+            add_probabilities(self._lists, words, bounds, rates, probabilities)
         return probabilities
 
 

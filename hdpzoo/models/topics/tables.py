@@ -1,4 +1,4 @@
-"""Moves of whole tables, which carry a document's share of a topic to another topic at once."""
+"""Moves of whole tables, which carry many of a document's tokens to another topic at once."""
 
 import math
 from typing import NamedTuple
@@ -6,27 +6,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import draw_below
+from hdpzoo.kernels.draws import NOBODY, draw_below, seat_customer, times
 from hdpzoo.kernels.jit import kernel
 from hdpzoo.kernels.tallies import count_pass
-from hdpzoo.models.topics.franchise import (
-    GROUP_CONCENTRATION,
-    SMOOTHING,
-    Franchise,
-    Slots,
-    relabel,
-)
+from hdpzoo.models.topics.franchise import GROUP_CONCENTRATION, SMOOTHING, Franchise, Slots, relabel
 from hdpzoo.models.topics.lists import Lists, count_at, signed
 from hdpzoo.models.topics.rates import Rates, propose, rate_of, refresh, reset_rates
 
 
 class Seats(NamedTuple):
-    """Scratch for seating one document. A table is known by the token that opened it."""
+    """Scratch for seating one document with `seat_customer`."""
 
     offsets: np.ndarray  # where each topic's tokens start in `by_topic`
     by_topic: np.ndarray  # the tables of the tokens seated so far
-    latest: np.ndarray  # the last token at each table, or −1 for a token that opened none
-    earlier: np.ndarray  # the token before each one at its table, or −1
+    latest: np.ndarray  # the last token at the table that each token opened
+    earlier: np.ndarray  # the token before each one at its table
     members: np.ndarray  # the tokens of one table
     # A table is dropped after its first few tokens, if their log odds are hopeless.
     first_few: int = 4
@@ -35,8 +29,8 @@ class Seats(NamedTuple):
 
 def empty_seats(franchise: Franchise) -> Seats:
     cuts = franchise.by_document.cuts
-    room = np.zeros((4, (cuts[-1] - cuts[0]).max()), np.int64)
-    return Seats(np.zeros(franchise.slots.masses.size, np.int64), *room)
+    by_token = np.zeros((4, (cuts[-1] - cuts[0]).max()), np.int64)
+    return Seats(np.zeros(franchise.slots.masses.size, np.int64), *by_token)
 
 
 @kernel
@@ -64,7 +58,7 @@ def move_tables(
         _seat(franchise.slots, franchise.labels[start:stop], cache.local, seats, rng)
         for table in range(stop - start):
             size, member = 0, seats.latest[table]
-            while member >= 0:
+            while member != NOBODY:
                 seats.members[size] = start + member
                 size, member = size + 1, seats.earlier[member]
             if size > 1:
@@ -78,14 +72,10 @@ def _seat(
 ) -> None:
     """Seat a document's tokens of topic k by a Chinese restaurant process with α·β_k."""
     for token, topic in enumerate(labels):
-        seated, offset = local[topic], seats.offsets[topic]
         opening = slots.scalars[GROUP_CONCENTRATION] * slots.masses[topic]
-        dart = rng.random() * (seated + opening)
-        table = seats.by_topic[offset + int(dart)] if dart < seated else token
-        seats.by_topic[offset + seated] = table
+        tables = seats.by_topic[seats.offsets[topic] :]
+        seat_customer(token, tables, local[topic], opening, seats.latest, seats.earlier, rng)
         local[topic] += 1
-        seats.latest[token] = -1
-        seats.earlier[token], seats.latest[table] = seats.latest[table], token
     for topic in labels:
         local[topic] = 0
 
@@ -128,10 +118,9 @@ def _move_table(
             here, there = _count_both(lists, word, old, new)
         here -= 1
         gained = (there + smoothing) * (sizes[old] - size + i + pseudo)
-        ratio *= gained / ((here + smoothing) * (sizes[new] + i + pseudo))
+        lost = (here + smoothing) * (sizes[new] + i + pseudo)
+        log_scale, ratio = times(log_scale, ratio, gained / lost)
         there += 1
-        if not 1e-100 < ratio < 1e100:
-            log_scale, ratio = log_scale + math.log(ratio), 1.0
     if rng.random() < ratio * math.exp(log_scale):
         for token in tokens:
             relabel(franchise, token, new)

@@ -17,7 +17,7 @@ from hdpzoo.graph.sampler import Chain
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter, Prior
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.topics import chain as chain_module
-from hdpzoo.models.topics import rotation, states
+from hdpzoo.models.topics import rotation
 from hdpzoo.models.topics.chain import TopicChain
 from hdpzoo.models.topics.kept import Kept, read_state
 from hdpzoo.models.topics.layout import unfold
@@ -265,9 +265,7 @@ def test_a_hyperparameter_sampled_by_another_step_has_the_same_posterior(name):
     assert_same_means(ours, theirs)
 
 
-@pytest.mark.parametrize("long_list", [0, states.LONG_LIST])
-def test_a_new_documents_proportions_are_their_posterior_mean(long_list, monkeypatch):
-    monkeypatch.setattr(states, "LONG_LIST", long_list)
+def test_a_new_documents_proportions_are_their_posterior_mean():
     documents = [[0] * 9 + [1] * 3, [2] * 8 + [1] * 4, [3] * 5]
     model = hz.hdp_topics(documents, **HYPERPARAMETERS | {"group_concentration": 4.0})
     idata = pm.sample(6, tune=50, chains=1, model=model, random_seed=9, quiet=True)

@@ -1,7 +1,7 @@
 """Where the probabilities of a context's next words come from."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from arviz_plots import PlotCollection
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.models.ngram.language_model import LanguageModel
 from hdpzoo.models.ngram.results import language_model
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.plots.canvas import BESIDE, Canvas, Options, color, plain
 from hdpzoo.stats.answers import DENSITY, reports
 
 
@@ -21,12 +21,9 @@ def plot_backoff(
     *,
     name: str | None = None,
     n: int = 15,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
-    """Plot the likeliest next words, each split by the length of context that its share is from.
+    """Plot the likeliest next words, each split by the length of context that it comes from.
 
     Parameters
     ----------
@@ -37,7 +34,7 @@ def plot_backoff(
         The model, if `idata` holds several.
     n : int
         How many words to show.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "bars" and "legend".
 
     Examples
@@ -49,30 +46,24 @@ def plot_backoff(
     """
     model = idata if isinstance(idata, LanguageModel) else language_model(idata, name=name)
     everything = model.backoff(context)
-    shares = everything.iloc[: whole_number("n", n)]
-    size = (1.0, 0.25 + 0.045 * max(len(shares), shares.shape[1] + 2))
-    canvas = Canvas(["backoff"], plot_collection, backend, visuals, pc_kwargs, size=size)
+    terms = everything.iloc[: whole_number("n", n)]
+    size = (1.0, 0.25 + 0.045 * max(len(terms), terms.shape[1] + 2))
+    canvas = Canvas(["backoff"], options, size=size)
     [axes] = canvas.axes
-    rows, left = np.arange(len(shares)), np.zeros(len(shares))
-    for i, (level, share) in enumerate(shares.items()):
+    rows, left = np.arange(len(terms)), np.zeros(len(terms))
+    for i, (level, term) in enumerate(terms.items()):
         label = f"{plain(level)} ({everything[level].sum():.0%})"
         shade = "0.7" if level == "base" else color(i)
-        canvas.draw("bars", axes.barh, rows, share, left=left, color=shade, label=label)
-        left = left + share.to_numpy()
+        canvas.draw("bars", axes.barh, rows, term, left=left, color=shade, label=label)
+        left = left + term.to_numpy()
     # A token made of white space would leave its bar without a visible label.
-    labels = [plain(word if word == word.strip() else repr(word)) for word in shares.index]
+    labels = [plain(word if word == word.strip() else repr(word)) for word in terms.index]
     axes.set_yticks(rows, labels)
-    axes.set(xlabel="Probability", xlim=(0, 1.03 * left.max()), ylim=(len(shares) - 0.4, -0.6))
+    axes.set(xlabel="Probability", xlim=(0, 1.03 * left.max()), ylim=(len(terms) - 0.4, -0.6))
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=5)
-    where = shares.columns[0] if shares.shape[1] > 2 else "with no context"
+    where = terms.columns[0] if terms.shape[1] > 2 else "with no context"
     axes.set_title(f"Next word {plain(where)}", loc="left")
-    canvas.legend(
-        axes,
-        title="Source (share of all words)",
-        title_fontsize="small",
-        alignment="left",
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-    )
+    style = {"title_fontsize": "small", "alignment": "left", **BESIDE}
+    canvas.legend(axes, title="Source (share of all words)", **style)
     return canvas.collection

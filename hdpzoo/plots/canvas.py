@@ -1,7 +1,7 @@
 """The grid of panels that every plot draws on, with ArviZ's arguments."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,17 @@ from arviz_plots import PlotCollection
 from matplotlib import rcParams as matplotlib_params
 from matplotlib.axes import Axes
 
-type Visuals = Mapping[str, Mapping[str, Any] | bool] | None
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # a legend's place
+
+
+class Options(TypedDict, total=False):
+    """ArviZ's arguments, which every plot takes. Any others go to `PlotCollection.wrap` too."""
+
+    plot_collection: PlotCollection | None
+    backend: str | None
+    visuals: Mapping[str, Mapping[str, Any] | bool] | None
+    col_wrap: int
+    figure_kwargs: Mapping[str, Any]
 
 
 def plain(label: object) -> str:
@@ -26,38 +36,36 @@ def color(index: int) -> str:
 class Canvas:
     """One panel for each of `panels`, in a new `PlotCollection` or in the one given.
 
-    `size` is a panel's, as a multiple of matplotlib's default figure size. `pc_kwargs` go to
-    `PlotCollection.wrap`: `col_wrap` and `figure_kwargs` are the useful ones.
+    `size` is a panel's, as a multiple of matplotlib's default figure size.
     """
 
     def __init__(
         self,
         panels: Sequence[object],
-        plot_collection: PlotCollection | None,
-        backend: str | None,
-        visuals: Visuals,
-        pc_kwargs: Mapping[str, Any],
+        options: Options,
         *,
         columns: int = 3,
         size: tuple[float, float] = (1.0, 0.85),
         **figure_defaults: Any,
     ) -> None:
-        backend = backend or getattr(plot_collection, "backend", rcParams["plot.backend"])
+        wrap: dict[str, Any] = {"col_wrap": columns, **options}
+        plot_collection, visuals = wrap.pop("plot_collection", None), wrap.pop("visuals", None)
+        default = getattr(plot_collection, "backend", rcParams["plot.backend"])
+        backend = wrap.pop("backend", None) or default
         if backend != "matplotlib":
             raise ValueError(f"hdpzoo draws with backend='matplotlib' only; got {backend!r}.")
         if plot_collection is None:
-            options = {"col_wrap": columns, **pc_kwargs}
-            across = min(options["col_wrap"], len(panels))
+            across = min(wrap["col_wrap"], len(panels))
             grid = np.array([across, -(-len(panels) // across)])
-            options["figure_kwargs"] = {
+            wrap["figure_kwargs"] = {
                 "figsize": tuple(grid * size * matplotlib_params["figure.figsize"]),
                 "layout": "constrained",
                 **figure_defaults,
-                **options.get("figure_kwargs", {}),
+                **wrap.get("figure_kwargs", {}),
             }
             data = xr.Dataset({"title": ("panel", [str(panel) for panel in panels])})
             data = data.assign_coords(panel=np.arange(len(panels)))
-            plot_collection = PlotCollection.wrap(data, cols=["panel"], backend=backend, **options)
+            plot_collection = PlotCollection.wrap(data, cols=["panel"], backend=backend, **wrap)
         self.collection = plot_collection
         self.axes: list[Axes] = list(plot_collection.viz["plot"].values.ravel())
         if len(self.axes) != len(panels):
@@ -79,6 +87,12 @@ class Canvas:
         """Add a legend, if anything on the panel has a label."""
         if axes.get_legend_handles_labels()[0]:
             self.draw("legend", axes.legend, **{"frameon": False, "fontsize": "small", **style})
+
+    def figure_legend(self, **style: Any) -> None:
+        """Add a legend outside the panels, from the one that has the most labels."""
+        fullest = max(self.axes, key=lambda axes: len(axes.get_legend_handles_labels()[0]))
+        entries = fullest.get_legend_handles_labels()
+        self.draw("legend", fullest.figure.legend, *entries, frameon=False, **style)
 
     def heatmap(self, axes: Axes, probabilities: np.ndarray, label: str, **style: Any) -> None:
         """Draw a matrix of numbers between 0 and 1, with a colour bar."""

@@ -1,6 +1,6 @@
 """The rows, coloured by cluster."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,7 @@ from hdpzoo.data.arguments import Seed
 from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges
 from hdpzoo.models.mixture.results import Results
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.plots.canvas import BESIDE, Canvas, Options, color, plain
 from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import Fit
 
@@ -27,10 +27,7 @@ def plot_clusters(
     name: str | None = None,
     columns: Any = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot a mixture's rows by their cluster in `partition`, as points or a stacked histogram.
 
@@ -46,7 +43,7 @@ def plot_clusters(
         By default, the two numeric columns that best separate the clusters.
     random_seed : int or Generator
         As in `partition`.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "observed" and "legend".
 
     Examples
@@ -66,33 +63,26 @@ def plot_clusters(
     if len(shown) > 2:
         raise ValueError(f"`columns` must name one or two columns; got {columns!r}.")
 
-    canvas = Canvas(["clusters"], plot_collection, backend, visuals, pc_kwargs)
+    canvas = Canvas(["clusters"], options)
     [axes] = canvas.axes
     sizes = np.bincount(partition)
-    n_shared = int((sizes > 1).sum())
+    n_clusters = int((sizes > 1).sum())
     # Rows with the same discrete values would hide each other.
     jitter = fixed_generator().uniform(-0.25, 0.25, (len(shown), len(partition)))
     area = np.clip(6000 / len(partition), 2, LARGEST_MARKER)
     edges = histogram_edges(shown[0])
     stacked = np.zeros(len(edges) - 1)
-    for k in range(n_shared + (n_shared < len(sizes))):
-        rows = np.minimum(partition, n_shared) == k
-        label = f"{k if k < n_shared else 'Alone'} (n = {rows.sum()})"
-        style: dict[str, Any] = {"color": color(k) if k < n_shared else "0.6"}
-        style["label"] = label if k < MAX_IN_LEGEND or k == n_shared else None
+    for k in range(n_clusters + (n_clusters < len(sizes))):
+        rows = np.minimum(partition, n_clusters) == k
+        label = f"{k if k < n_clusters else 'Alone'} (n = {rows.sum()})"
+        style: dict[str, Any] = {"color": color(k) if k < n_clusters else "0.6"}
+        style["label"] = label if k < MAX_IN_LEGEND or k == n_clusters else None
         if len(shown) == 2:
             points = [
                 (a.values + a.is_discrete * j)[rows] for a, j in zip(shown, jitter, strict=True)
             ]
-            style |= {"s": area, "marker": MARKERS[k // 10 % 8]}
-            canvas.draw(
-                "observed",
-                axes.scatter,
-                *points,
-                linewidths=0,
-                rasterized=len(rows) > 5000,
-                **style,
-            )
+            style |= {"s": area, "marker": MARKERS[k // 10 % 8], "linewidths": 0}
+            canvas.draw("observed", axes.scatter, *points, rasterized=len(rows) > 5000, **style)
         else:
             top = stacked + np.histogram(shown[0].values[rows], edges)[0]
             canvas.draw("observed", axes.stairs, top, edges, baseline=stacked, fill=True, **style)
@@ -104,8 +94,7 @@ def plot_clusters(
         ruler.set_label_text(plain(axis.column.name))
         if axis.column.levels:
             ruler.set_ticks(range(len(axis.column.levels)), [*map(plain, axis.column.levels)])
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    canvas.legend(axes, title="Cluster", markerscale=(LARGEST_MARKER / area) ** 0.5, **place)
+    canvas.legend(axes, title="Cluster", markerscale=(LARGEST_MARKER / area) ** 0.5, **BESIDE)
     return canvas.collection
 
 

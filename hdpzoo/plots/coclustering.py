@@ -1,13 +1,13 @@
 """The probabilities that two rows share a cluster."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
 from hdpzoo.data.arguments import Seed
-from hdpzoo.plots.canvas import Canvas, Visuals
+from hdpzoo.plots.canvas import Canvas, Options
 from hdpzoo.results import results_of
 from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import spread
@@ -23,10 +23,7 @@ def plot_coclustering(
     *,
     name: str | None = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot `coclustering` as a heat map, with the rows grouped by their cluster in `partition`.
 
@@ -39,7 +36,7 @@ def plot_coclustering(
         The model, if `idata` holds several.
     random_seed : int or Generator
         As in `partition`.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The one visual is "heatmap".
 
     Examples
@@ -55,7 +52,7 @@ def plot_coclustering(
     # Within its cluster, a row goes towards the side on which it has most of its other company.
     order = np.lexsort((together @ partition / together.sum(axis=1), partition))
 
-    canvas = Canvas(["coclustering"], plot_collection, backend, visuals, pc_kwargs, size=(0.9, 1.0))
+    canvas = Canvas(["coclustering"], options, size=(0.9, 1.0))
     [axes] = canvas.axes
     canvas.heatmap(axes, together[np.ix_(order, order)], "Probability of sharing a cluster")
     sizes = np.bincount(partition)

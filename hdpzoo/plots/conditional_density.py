@@ -1,7 +1,7 @@
 """The whole predictive distribution of the response, along one covariate."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from arviz_plots import PlotCollection
 from hdpzoo.families.regression_glm import CategoricalResponse, PoissonResponse
 from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
-from hdpzoo.plots.canvas import Canvas, Visuals, plain
+from hdpzoo.plots.canvas import Canvas, Options, plain
 from hdpzoo.plots.regression_axes import N_POINTS, draw_points, label_axes
 from hdpzoo.stats.answers import DENSITY, reports
 
@@ -24,10 +24,7 @@ def plot_conditional_density(
     *,
     at: Mapping[str, Any] | None = None,
     name: str | None = None,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot the response's predictive density as a heat map, where skew and several modes show.
 
@@ -40,7 +37,7 @@ def plot_conditional_density(
         As in `plot_regression`.
     covariate : str, optional
         The column to plot against. By default, the first numeric one.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "heatmap" and "points".
 
     Examples
@@ -65,7 +62,7 @@ def plot_conditional_density(
     path = slices.path(j, N_POINTS)
     logs = slices.log_density(path, responses, N_DRAWS)
 
-    canvas = Canvas([j], plot_collection, backend, visuals, pc_kwargs)
+    canvas = Canvas([j], options)
     [axes] = canvas.axes
     canvas.heatmap(
         axes,

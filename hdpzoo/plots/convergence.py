@@ -1,14 +1,14 @@
 """Traces of the label-free quantities."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 from arviz_stats.base import array_stats
 
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.plots.canvas import Canvas, Options, color, plain
 from hdpzoo.progress import shows_progress
 from hdpzoo.stats.answers import label_free
 from hdpzoo.stats.fit import Fit
@@ -22,10 +22,7 @@ def plot_convergence(
     *,
     name: str | None = None,
     var_names: Sequence[str] | None = None,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot each chain's trace of the quantities in `summary`.
 
@@ -36,7 +33,7 @@ def plot_convergence(
         The model, if `idata` holds several.
     var_names : list of str, optional
         The quantities to show. By default, the first twelve.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "trace" and "legend".
 
     Examples
@@ -53,9 +50,7 @@ def plot_convergence(
         titles = []
         for asked in [var_names] if isinstance(var_names, str) else var_names:
             titles += [row for row in traces if asked in (row, row.partition("[")[0])] or [asked]
-    canvas = Canvas(
-        titles, plot_collection, backend, visuals, pc_kwargs, columns=2, size=(0.8, 0.4)
-    )
+    canvas = Canvas(titles, options, columns=2, size=(0.8, 0.4))
     for axes, title in zip(canvas.axes, titles, strict=True):
         for i, chain in enumerate(quantities["chain"].values):
             trace = quantities["draw"].values, traces[title][i]
@@ -69,7 +64,5 @@ def plot_convergence(
         axes.margins(x=0)
     for axes in canvas.axes[-2:]:
         axes.set_xlabel("Draw")
-    handles = canvas.axes[0].get_legend_handles_labels()
-    legend = canvas.axes[0].figure.legend
-    canvas.draw("legend", legend, *handles, loc="outside upper center", ncols=8, frameon=False)
+    canvas.figure_legend(loc="outside upper center", ncols=8)
     return canvas.collection

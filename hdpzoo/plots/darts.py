@@ -1,34 +1,27 @@
 """A stick, as far as it is broken, and the darts thrown at it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 
-from hdpzoo.plots.canvas import Canvas, Visuals, color
+from hdpzoo.plots.canvas import Canvas, Options, color
 from hdpzoo.processes import DirichletProcess
 
 MIN_NUMBERED_WEIGHT = 0.025
 MAX_PIECES = 1000
 
 
-def plot_darts(
-    process: DirichletProcess,
-    *,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
-) -> PlotCollection:
+def plot_darts(process: DirichletProcess, **options: Unpack[Options]) -> PlotCollection:
     """Plot a process's numbered pieces, its unbroken rest, and the darts thrown so far.
 
     Parameters
     ----------
     process : processes.DirichletProcess
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "pieces", "remainder", "text", "darts" and "legend".
 
     Examples
@@ -39,7 +32,7 @@ def plot_darts(
     >>> figure = hz.plot_darts(process)
     """
     check_process("process", process)
-    canvas = Canvas(["darts"], plot_collection, backend, visuals, pc_kwargs, size=(1.25, 0.36))
+    canvas = Canvas(["darts"], options, size=(1.25, 0.36))
     [axes] = canvas.axes
     draw_stick(canvas, axes, 0, process, range(len(process.weights)))
     axes.set_yticks([])

@@ -1,6 +1,6 @@
 """The posterior predictive density over the data."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from hdpzoo.data.groups import match_groups
 from hdpzoo.models.mixture.marginals import Axis, axes_of, grid_rows, histogram_edges
 from hdpzoo.models.mixture.results import Results
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.plots.canvas import Canvas, Options, color, plain
 from hdpzoo.stats.answers import DENSITY, reports
 from hdpzoo.stats.fit import Fit, spread
 from hdpzoo.stats.intervals import Interval, credible_interval
@@ -18,6 +18,8 @@ from hdpzoo.stats.intervals import Interval, credible_interval
 MAX_PANELS = 12
 N_DRAWS = (2000, 200)  # for a curve, and for contours
 CONTOUR_MASSES = (0.95, 0.8, 0.5, 0.2)
+
+type Marginal = tuple[np.ndarray, Interval]  # a density's mean and band
 
 
 @reports(DENSITY)
@@ -29,10 +31,7 @@ def plot_density(
     groups: Any = None,
     ci_prob: float | None = None,
     ci_kind: str | None = None,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot a mixture's density: with a credible band in one dimension, as contours in two.
 
@@ -46,7 +45,7 @@ def plot_density(
         default the first twelve, or with groups the first one or two.
     groups : label or list of labels, optional
         For a hierarchical mixture, the groups that get a panel. By default, the first twelve.
-    ci_prob, ci_kind, plot_collection, backend, visuals, **pc_kwargs
+    ci_prob, ci_kind, plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "observed", "density", "credible_interval" and "legend".
 
     Examples
@@ -77,9 +76,7 @@ def plot_density(
     ]
     size = (1.0, 0.85) if len(panels) == 1 else (0.62, 0.6)
     across = 2 if len(panels) == 4 else 3
-    canvas = Canvas(
-        range(len(panels)), plot_collection, backend, visuals, pc_kwargs, columns=across, size=size
-    )
+    canvas = Canvas(range(len(panels)), options, columns=across, size=size)
     for axes, (label, code, view) in zip(canvas.axes, panels, strict=True):
         seen = [axis.values[results.codes == code] for axis in view]
         grids = [axis.grid(70 if is_joint else 300) for axis in view]
@@ -93,7 +90,8 @@ def plot_density(
             band = credible_interval(densities, ci_prob, ci_kind)
             draw = _bars if view[0].is_discrete else _curve
             mean = np.exp(results.mean_log_density(*asked))
-            draw(canvas, axes, view[0], grids[0], mean, band, seen[0])
+            present = view[0]._replace(values=seen[0][~np.isnan(seen[0])])
+            draw(canvas, axes, present, grids[0], (mean, band))
         axes.set_xlabel(plain(view[0].column.name))
         if label is not None:
             axes.set_title(plain(label))
@@ -101,19 +99,11 @@ def plot_density(
     return canvas.collection
 
 
-def _curve(
-    canvas: Canvas,
-    axes: Axes,
-    axis: Axis,
-    grid: np.ndarray,
-    mean: np.ndarray,
-    band: Interval,
-    seen: np.ndarray,
-) -> None:
-    seen = seen[~np.isnan(seen)]
-    if seen.size:
-        edges = histogram_edges(axis._replace(values=seen))
-        heights, _ = np.histogram(seen, edges, density=True)
+def _curve(canvas: Canvas, axes: Axes, axis: Axis, grid: np.ndarray, fit: Marginal) -> None:
+    mean, band = fit
+    if axis.values.size:
+        edges = histogram_edges(axis)
+        heights, _ = np.histogram(axis.values, edges, density=True)
         canvas.draw("observed", axes.stairs, heights, edges, fill=True, color="0.85", label="Data")
     style = {"color": color(0), "alpha": 0.3, "linewidth": 0, "label": band.label}
     canvas.draw("credible_interval", axes.fill_between, grid, band.lower, band.upper, **style)
@@ -121,31 +111,18 @@ def _curve(
     axes.set(ylabel="Density", xlim=grid[[0, -1]], ylim=(0, None))
 
 
-def _bars(
-    canvas: Canvas,
-    axes: Axes,
-    axis: Axis,
-    grid: np.ndarray,
-    mean: np.ndarray,
-    band: Interval,
-    seen: np.ndarray,
-) -> None:
-    distinct, counts = np.unique(seen[~np.isnan(seen)], return_counts=True)
+def _bars(canvas: Canvas, axes: Axes, axis: Axis, grid: np.ndarray, fit: Marginal) -> None:
+    (mean, band), is_number = fit, axis.column.kind == "number"
+    distinct, counts = np.unique(axis.values, return_counts=True)
     canvas.draw("observed", axes.bar, distinct, counts / counts.sum(), color="0.85", label="Data")
     style = {"color": color(0), "label": band.label}
     canvas.draw("credible_interval", axes.vlines, grid, band.lower, band.upper, **style)
-    canvas.draw(
-        "density", axes.plot, grid, mean, "o", color=color(0), markersize=3, label="Posterior mean"
-    )
+    style = {"color": color(0), "label": "Posterior mean"}
+    canvas.draw("density", axes.plot, grid, mean, "o", markersize=3, **style)
     axes.set(ylabel="Probability", ylim=(0, None))
-    if axis.column.kind != "number" or len(grid) < 8:
-        axes.set_xticks(
-            grid,
-            [
-                plain(f"{v:g}" if axis.column.kind == "number" else v)
-                for v in axis.column.decode(grid)
-            ],
-        )
+    if not is_number or len(grid) < 8:
+        labels = [plain(f"{v:g}" if is_number else v) for v in axis.column.decode(grid)]
+        axes.set_xticks(grid, labels)
 
 
 def _contours(
@@ -153,9 +130,8 @@ def _contours(
 ) -> None:
     """Outline the smallest regions that hold given shares of the mass on the grid."""
     heights = np.sort(mean.ravel())[::-1]
-    levels = heights[
-        np.searchsorted(np.cumsum(heights), np.multiply(CONTOUR_MASSES, heights.sum()))
-    ]
+    masses = np.multiply(CONTOUR_MASSES, heights.sum())
+    levels = heights[np.searchsorted(np.cumsum(heights), masses)]
     size = np.clip(3000 / max(len(seen[0]), 1), 1, 12)
     style = {"color": "0.55", "linewidths": 0, "rasterized": len(seen[0]) > 5000}
     canvas.draw("observed", axes.scatter, *seen, s=size, **style)

@@ -1,7 +1,7 @@
 """The documents' topic proportions, on their own or against a covariate."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from hdpzoo.data.arguments import Seed
 from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.topics.states import TopicFit
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.plots.canvas import Canvas, Options, color, plain
 from hdpzoo.plots.topics import choose_topics
 from hdpzoo.stats.answers import CLUSTERS, reports
 
@@ -31,10 +31,7 @@ def plot_document_topics(
     topics: int | Sequence[int] | None = None,
     name: str | None = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot the documents' topic proportions, stacked, or each topic's against a covariate.
 
@@ -53,7 +50,7 @@ def plot_document_topics(
         The model, if `idata` holds several.
     random_seed : int or Generator
         For the Gibbs sampling of each document's proportions.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "bars" and "legend", or with a covariate "points" and "mean".
 
     Examples
@@ -70,13 +67,11 @@ def plot_document_topics(
     words = state.top_words(3)
     titles = [plain(f"{k}: {' '.join(map(str, fit.vocabulary[words[k]]))}") for k in chosen]
     if covariate is None:
-        canvas = Canvas(["all"], plot_collection, backend, visuals, pc_kwargs, size=(1.7, 0.8))
+        canvas = Canvas(["all"], options, size=(1.7, 0.8))
         _stack(canvas, table, titles)
         return canvas.collection
     values = _read_covariate(covariate, table.index)
-    canvas = Canvas(
-        chosen, plot_collection, backend, visuals, pc_kwargs, size=(0.56, 0.45), sharex=True
-    )
+    canvas = Canvas(chosen, options, size=(0.56, 0.45), sharex=True)
     for i, axes in enumerate(canvas.axes):
         _against(canvas, axes, values, table[chosen[i]].reset_index(drop=True), color(i))
         axes.set_title(titles[i], loc="left", fontsize="medium")
@@ -131,7 +126,7 @@ def _against(canvas: Canvas, axes: Axes, values: pd.Series, shares: pd.Series, s
 
 
 def _some_of(n: int) -> np.ndarray:
-    """The positions of as many of `n` labels as an axis has room for."""
+    """The positions of as many of `n` labels as fit along an axis."""
     return np.arange(0, n, -(-n // MAX_LABELS))
 
 

@@ -1,7 +1,7 @@
 """The end of a sequence, and what may follow it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -9,9 +9,9 @@ from arviz_plots import PlotCollection
 
 from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.models.hmm.dynamics import hmm_results
-from hdpzoo.models.hmm.futures import simulate_futures
+from hdpzoo.models.hmm.simulation import simulate_futures
 from hdpzoo.models.hmm.timeline import continue_time
-from hdpzoo.plots.canvas import Canvas, Visuals, color
+from hdpzoo.plots.canvas import Canvas, Options, color
 from hdpzoo.plots.series import choose_columns, line_style, time_axis, value_axis
 from hdpzoo.stats.answers import DENSITY, reports
 from hdpzoo.stats.intervals import credible_interval
@@ -31,10 +31,7 @@ def plot_forecast(
     ci_kind: str | None = None,
     name: str | None = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot the last steps of a sequence, and then its `forecast`.
 
@@ -46,7 +43,7 @@ def plot_forecast(
         As in `forecast`.
     columns : list of str, optional
         By default, the first four.
-    ci_prob, ci_kind, plot_collection, backend, visuals, **pc_kwargs
+    ci_prob, ci_kind, plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "observed", "median", "credible_interval", "paths",
         "probabilities", "colorbar" and "legend".
 
@@ -62,16 +59,7 @@ def plot_forecast(
     futures = simulate_futures(results.posterior, past, n_steps, results.rng)
 
     names = [schema.names[j] for j in shown]
-    canvas = Canvas(
-        names,
-        plot_collection,
-        backend,
-        visuals,
-        pc_kwargs,
-        columns=1,
-        size=(1.5, 0.55),
-        sharex=True,
-    )
+    canvas = Canvas(names, options, columns=1, size=(1.5, 0.55), sharex=True)
     start = max(len(past.values) - PAST_PER_FUTURE * max(n_steps, 10), 0)
     coming = None if past.time is None else continue_time(past.time, n_steps)
     time = None if past.time is None or coming is None else past.time[start:].append(coming)
@@ -87,9 +75,8 @@ def plot_forecast(
         if column.kind == "number":
             lower, upper, label = credible_interval(draws, ci_prob, ci_kind)
             style = {"color": color(0), "alpha": 0.25, "linewidth": 0, "label": label}
-            canvas.draw(
-                "credible_interval", axes.stairs, upper, edges, baseline=lower, fill=True, **style
-            )
+            style |= {"baseline": lower, "fill": True}
+            canvas.draw("credible_interval", axes.stairs, upper, edges, **style)
             for i, path in enumerate(draws[:: -(-len(draws) // N_PATHS)]):
                 style = {"color": color(1), "linewidth": 0.5, "alpha": 0.7}
                 canvas.draw("paths", axes.plot, after, path, label=None if i else "Paths", **style)
@@ -97,17 +84,13 @@ def plot_forecast(
             canvas.draw("median", axes.stairs, np.median(draws, axis=0), edges, **style)
             axes.use_sticky_edges = False
         else:
-            n_levels = len(column.levels) or 2
-            counts = np.array(
-                [np.bincount(step, minlength=n_levels) for step in draws.T.astype(int)]
-            )
-            cells = edges, np.arange(n_levels + 1) - 0.5, counts.T / len(draws)
+            levels = np.arange((len(column.levels) or 2) + 1) - 0.5
+            counts = np.column_stack([np.histogram(step, levels)[0] for step in draws.T])
+            cells = edges, levels, counts / len(draws)
             mesh = canvas.draw("probabilities", axes.pcolormesh, *cells, cmap="Blues", vmin=0)
             if mesh is not None:
                 canvas.draw("colorbar", axes.figure.colorbar, mesh, ax=axes, label="Probability")
         value_axis(axes, column)
         axes.set_xlim(before[0], edges[-1])
-    fullest = max(canvas.axes, key=lambda axes: len(axes.get_legend_handles_labels()[0]))
-    style = {"loc": "outside upper center", "ncols": 4, "frameon": False}
-    canvas.draw("legend", fullest.figure.legend, *fullest.get_legend_handles_labels(), **style)
+    canvas.figure_legend(loc="outside upper center", ncols=4)
     return canvas.collection

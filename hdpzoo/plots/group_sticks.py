@@ -1,11 +1,11 @@
 """Each group's stick, under the one that they share."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from arviz_plots import PlotCollection
 
-from hdpzoo.plots.canvas import Canvas, Visuals, plain
+from hdpzoo.plots.canvas import Canvas, Options, plain
 from hdpzoo.plots.darts import check_process, draw_stick, finish_sticks
 from hdpzoo.processes import DirichletProcess
 
@@ -13,12 +13,7 @@ MAX_GROUPS = 50
 
 
 def plot_group_sticks(
-    groups: Mapping[Any, DirichletProcess] | Iterable[DirichletProcess],
-    *,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    groups: Mapping[Any, DirichletProcess] | Iterable[DirichletProcess], **options: Unpack[Options]
 ) -> PlotCollection:
     """Plot the groups' sticks under their parent's, each piece in the colour of its atom there.
 
@@ -28,7 +23,7 @@ def plot_group_sticks(
     ----------
     groups : dict or list of processes.DirichletProcess
         Up to 50, all with the same process as their base.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in `plot_darts`.
 
     Examples
@@ -51,7 +46,7 @@ def plot_group_sticks(
         )
 
     size = (1.25, 0.32 + 0.12 * len(named))
-    canvas = Canvas(["sticks"], plot_collection, backend, visuals, pc_kwargs, size=size)
+    canvas = Canvas(["sticks"], options, size=size)
     [axes] = canvas.axes
     draw_stick(canvas, axes, 0, shared, range(len(shared.weights)))
     for row, group in enumerate(named.values(), start=1):

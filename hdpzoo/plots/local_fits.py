@@ -1,7 +1,7 @@
 """Each cluster's line over its points, beside the global line."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,8 +10,8 @@ from arviz_plots import PlotCollection
 from hdpzoo.data.arguments import Seed
 from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
-from hdpzoo.plots.regression_axes import N_POINTS, draw_points, label_axes
+from hdpzoo.plots.canvas import Options, color, plain
+from hdpzoo.plots.regression_axes import N_POINTS, covariate_canvas, draw_points, label_axes
 from hdpzoo.stats.answers import CLUSTERS, reports
 
 MOST_LINES, MOST_IN_LEGEND = 30, 6
@@ -24,14 +24,11 @@ def plot_local_fits(
     *,
     name: str | None = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot each cluster of `partition` with its own regression, and one regression for all rows.
 
-    A line holds the other covariates at the median of its own rows. The largest 30 get one.
+    A line fixes the other covariates at the median of its own rows. The largest 30 get one.
     For a categorical response, a line is the probability of the commonest class among its rows.
 
     Parameters
@@ -40,7 +37,7 @@ def plot_local_fits(
         As in `plot_regression`.
     random_seed : int or Generator
         As in `partition`.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "points", "local_fit", "global_fit" and "legend".
 
     Examples
@@ -59,8 +56,7 @@ def plot_local_fits(
         label = f"Cluster {k}" if len(members) <= MOST_IN_LEGEND else ""
         fits.append(("local_fit", members[k], scaled, {"color": color(k), "label": label}))
 
-    size = (1.0, 0.85) if len(chosen) == 1 else (0.6, 0.6)
-    canvas = Canvas(chosen, plot_collection, backend, visuals, pc_kwargs, size=size, sharey=True)
+    canvas = covariate_canvas(chosen, options)
     for j, axes in zip(chosen, canvas.axes, strict=True):
         for k, rows in enumerate(members):
             draw_points(canvas, axes, slices, j, rows, color=color(k))

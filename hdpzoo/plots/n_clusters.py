@@ -1,13 +1,13 @@
 """The number of clusters, before and after seeing the data."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 from matplotlib.ticker import MaxNLocator
 
-from hdpzoo.plots.canvas import Canvas, Visuals, color
+from hdpzoo.plots.canvas import Canvas, Options, color
 from hdpzoo.results import results_of
 from hdpzoo.stats.answers import COUNTS, reports
 from hdpzoo.stats.fit import Fit
@@ -17,13 +17,7 @@ SHOWN_PRIOR_MASS = 0.98
 
 @reports(COUNTS)
 def plot_n_clusters(
-    idata: xr.DataTree,
-    *,
-    name: str | None = None,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    idata: xr.DataTree, *, name: str | None = None, **options: Unpack[Options]
 ) -> PlotCollection:
     """Plot the posterior of the number of occupied clusters, beside its prior for a mixture.
 
@@ -35,7 +29,7 @@ def plot_n_clusters(
     idata : DataTree
     name : str, optional
         The model, if `idata` holds several.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "prior", "posterior" and "legend".
 
     Examples
@@ -52,7 +46,7 @@ def plot_n_clusters(
         results = results_of(idata, name, "plot_n_clusters", "prior_n_clusters")
         prior = results.prior_n_clusters(3 * int(counts[-1]) + 20)
 
-    canvas = Canvas(["n_clusters"], plot_collection, backend, visuals, pc_kwargs)
+    canvas = Canvas(["n_clusters"], options)
     [axes] = canvas.axes
     shift, width = (0.0, 0.8) if prior is None else (0.21, 0.42)
     if prior is not None:

@@ -1,7 +1,7 @@
 """The regression function, with credible and predictive bands."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -12,8 +12,8 @@ from hdpzoo.data.arguments import probability
 from hdpzoo.families.regression_glm import CategoricalResponse
 from hdpzoo.models.regression.prediction import regression_results
 from hdpzoo.models.regression.slices import Slices
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
-from hdpzoo.plots.regression_axes import N_POINTS, draw_points, label_axes
+from hdpzoo.plots.canvas import Options, color, plain
+from hdpzoo.plots.regression_axes import N_POINTS, covariate_canvas, draw_points, label_axes
 from hdpzoo.stats.answers import DENSITY, reports
 
 N_DRAWS = 1000
@@ -27,10 +27,7 @@ def plot_regression(
     at: Mapping[str, Any] | None = None,
     name: str | None = None,
     ci_prob: float | None = None,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot the mean response against each covariate, with bands for it and for new observations.
 
@@ -40,11 +37,11 @@ def plot_regression(
     covariates : str or list of str, optional
         The columns to plot against, one panel each. By default, the first nine numeric ones.
     at : dict, optional
-        Values for other columns, the exposure or the group. Those left out are held at their median
-        or commonest level, the exposure at 1, and the group is a new one.
+        Values for other columns, the exposure or the group. Those left out are fixed at their
+        median or commonest level, the exposure at 1, and the group is a new one.
     name : str, optional
         The model, if `idata` holds several.
-    ci_prob, plot_collection, backend, visuals, **pc_kwargs
+    ci_prob, plot_collection, backend, visuals, **options
         As in ArviZ. The bands have equal tails. The visuals are "points", "mean",
         "credible_interval", "predictive_interval" and "legend".
 
@@ -59,8 +56,7 @@ def plot_regression(
     results = regression_results(idata, name, "plot_regression")
     slices = Slices(results, at)
     chosen = slices.choose(covariates)
-    size = (1.0, 0.85) if len(chosen) == 1 else (0.6, 0.6)
-    canvas = Canvas(chosen, plot_collection, backend, visuals, pc_kwargs, size=size, sharey=True)
+    canvas = covariate_canvas(chosen, options)
     for j, axes in zip(chosen, canvas.axes, strict=True):
         path = slices.path(j, N_POINTS)
         rows = results.table(path.arrays, "at"), path.codes
@@ -70,17 +66,11 @@ def plot_regression(
             bands = {"predictive_interval": ("response", 0.15, "a new row"), **bands}
         for visual, (of, alpha, subject) in bands.items():
             bounds = results.predictive.quantiles(*rows, q, of).reshape(len(path.grid), -1, 2)
+            label = None if results.classes else f"{100 * share:g}% for {subject}"
+            band, width = (axes.fill_between, 0) if is_line else (axes.vlines, 14)
+            style = {"alpha": alpha, "linewidth": width, "label": label}
             for k in range(bounds.shape[1]):
-                canvas.draw(
-                    visual,
-                    axes.fill_between if is_line else axes.vlines,
-                    path.grid,
-                    *bounds[:, k].T,
-                    color=color(k),
-                    alpha=alpha,
-                    linewidth=0 if is_line else 14,
-                    label=None if results.classes else f"{100 * share:g}% for {subject}",
-                )
+                canvas.draw(visual, band, path.grid, *bounds[:, k].T, color=color(k), **style)
         means = results.predictive.mean(*rows, N_DRAWS).reshape(len(path.grid), -1)
         for k, label in enumerate(results.classes or ["Posterior mean"]):
             style = {"color": color(k), "label": plain(label)}

@@ -1,4 +1,4 @@
-"""What the panels of the regression plots share."""
+"""What the panels of the regression plots have in common."""
 
 from typing import Any
 
@@ -6,11 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hdpzoo.models.regression.slices import Slices
-from hdpzoo.plots.canvas import Canvas, plain
+from hdpzoo.plots.canvas import Canvas, Options, plain
 from hdpzoo.stats.fit import spread
 
 N_POINTS = 100
 MOST_POINTS = 5000
+
+
+def covariate_canvas(chosen: list[int], options: Options) -> Canvas:
+    """A panel for each of the chosen inputs."""
+    size = (1.0, 0.85) if len(chosen) == 1 else (0.6, 0.6)
+    return Canvas(chosen, options, size=size, sharey=True)
 
 
 def draw_points(

@@ -1,13 +1,13 @@
 """Customers around their tables."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
-from hdpzoo.plots.canvas import Canvas, Visuals, plain
+from hdpzoo.plots.canvas import Canvas, Options, plain
 from hdpzoo.plots.darts import atom_color
 from hdpzoo.processes import Franchise, Restaurant
 
@@ -17,21 +17,14 @@ TABLE_RADIUS, CHAIR_RADIUS = 0.26, 0.37
 MAX_CHAIRS = 100
 
 
-def plot_restaurants(
-    process: Restaurant | Franchise,
-    *,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
-) -> PlotCollection:
+def plot_restaurants(process: Restaurant | Franchise, **options: Unpack[Options]) -> PlotCollection:
     """Plot each restaurant's tables, coloured and numbered by dish, with their customers.
 
     Parameters
     ----------
     process : processes.Restaurant or processes.Franchise
         In a lone restaurant, every table has a dish of its own. Up to 30 rows of 10 tables fit.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "tables", "customers" and "text".
 
     Examples
@@ -41,32 +34,32 @@ def plot_restaurants(
     >>> dishes = [franchise.seat(city, 20) for city in ["Paris", "Rome"]]
     >>> figure = hz.plot_restaurants(franchise)
     """
-    rooms: list[tuple[Any, list[int], list[int]]]
+    groups: list[tuple[Any, list[int], list[int]]]
     if isinstance(process, Franchise):
-        rooms = [(g, room.sizes, process.orders[g]) for g, room in process.restaurants.items()]
+        groups = [(g, own.sizes, process.orders[g]) for g, own in process.restaurants.items()]
     elif isinstance(process, Restaurant):
-        rooms = [("", process.sizes, list(range(len(process.sizes))))]
+        groups = [("", process.sizes, list(range(len(process.sizes))))]
     else:
         raise ValueError(
             f"`process` must be a processes.Restaurant or Franchise; got {type(process).__name__}."
         )
-    across = min(max((len(sizes) for _, sizes, _ in rooms), default=0), TABLES_ACROSS)
+    across = min(max((len(sizes) for _, sizes, _ in groups), default=0), TABLES_ACROSS)
     if not across:
         raise ValueError("Nobody is seated yet. Call `seat` first.")
-    tops = np.cumsum([0, *(max(-(-len(sizes) // across), 1) for _, sizes, _ in rooms)])
+    tops = np.cumsum([0, *(max(-(-len(sizes) // across), 1) for _, sizes, _ in groups)])
     if tops[-1] > MAX_ROWS:
         raise ValueError(f"These tables need {tops[-1]} rows, and at most {MAX_ROWS} fit.")
 
     size = (0.15 + 0.12 * across, 0.03 + 0.185 * tops[-1])
-    canvas = Canvas(["restaurants"], plot_collection, backend, visuals, pc_kwargs, size=size)
+    canvas = Canvas(["restaurants"], options, size=size)
     [axes] = canvas.axes
-    for top, (_, sizes, dishes) in zip(tops, rooms, strict=False):
+    for top, (_, sizes, dishes) in zip(tops, groups, strict=False):
         for table, (customers, dish) in enumerate(zip(sizes, dishes, strict=True)):
             _table(canvas, axes, table % across, 1.2 * (top + table // across), customers, dish)
         if top:
             axes.axhline(1.2 * top - 0.5, color="0.85", linewidth=0.8)
     axes.set(xlim=(-0.5, across - 0.5), ylim=(1.2 * tops[-1] - 0.5, -0.5), aspect=1, xticks=[])
-    axes.set_yticks(1.2 * tops[:-1], [plain(label) for label, _, _ in rooms])
+    axes.set_yticks(1.2 * tops[:-1], [plain(label) for label, _, _ in groups])
     axes.tick_params(left=False)
     axes.spines[:].set_visible(False)
     return canvas.collection

@@ -1,13 +1,13 @@
 """Which groups use which clusters."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
 
 from hdpzoo.data.arguments import Seed
-from hdpzoo.plots.canvas import Canvas, Visuals, plain
+from hdpzoo.plots.canvas import Canvas, Options, plain
 from hdpzoo.results import group_weights
 from hdpzoo.stats.answers import CLUSTERS, reports
 
@@ -22,10 +22,7 @@ def plot_sharing(
     *,
     name: str | None = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot `group_weights` as a heat map, without the clusters that no group uses.
 
@@ -38,7 +35,7 @@ def plot_sharing(
         The model, if `idata` holds several.
     random_seed : int or Generator
         As in `partition`.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "heatmap" and "text".
 
     Examples
@@ -54,7 +51,7 @@ def plot_sharing(
         weights = weights[np.lexsort((-weights.max(axis=1), weights.argmax(axis=1)))]
 
     height = max(0.6, 0.25 + len(table) / 22) if is_named else 1.0
-    canvas = Canvas(["sharing"], plot_collection, backend, visuals, pc_kwargs, size=(1.0, height))
+    canvas = Canvas(["sharing"], options, size=(1.0, height))
     [axes] = canvas.axes
     canvas.heatmap(axes, weights, "Weight in the group", aspect="auto", interpolation="nearest")
     step = 1 + weights.shape[1] // 25

@@ -1,7 +1,7 @@
 """A sequence shaded by state, with the probability of a change below it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from matplotlib import rcParams as matplotlib_params
 
 from hdpzoo.data.arguments import Seed, whole_number
 from hdpzoo.models.hmm.dynamics import hmm_results
-from hdpzoo.plots.canvas import Canvas, Visuals, color
+from hdpzoo.plots.canvas import Canvas, Options, color
 from hdpzoo.plots.series import choose_columns, line_style, time_axis, value_axis
 from hdpzoo.stats.answers import CLUSTERS, reports
 
@@ -29,10 +29,7 @@ def plot_states(
     columns: Sequence[str] | None = None,
     name: str | None = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot a sequence shaded by the states of `partition`, above its `change_points`.
 
@@ -47,7 +44,7 @@ def plot_states(
         By default, the first four.
     name, random_seed
         As in `partition`.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "observed", "states", "changes" and "legend".
 
     Examples
@@ -66,17 +63,8 @@ def plot_states(
     rows = whole[positions]
     part, states = results.steps.take(rows), results.states[rows]
 
-    canvas = Canvas(
-        [*(schema.names[j] for j in shown), "changes"],
-        plot_collection,
-        backend,
-        visuals,
-        pc_kwargs,
-        columns=1,
-        size=(1.5, 0.4),
-        sharex=True,
-        height_ratios=[3] * len(shown) + [1],
-    )
+    titles, heights = [*(schema.names[j] for j in shown), "changes"], [3] * len(shown) + [1]
+    canvas = Canvas(titles, options, columns=1, size=(1.5, 0.4), sharex=True, height_ratios=heights)
     *panels, below = canvas.axes
     places = time_axis(below, part.time, positions)
     gaps = np.diff(places) if len(rows) > 1 else np.ones(1)
@@ -106,9 +94,8 @@ def plot_states(
     changes = np.maximum.reduceat(changes, bins)
     canvas.draw("changes", below.vlines, places[bins], 0, changes, color="0.15", linewidth=0.8)
     below.set(ylabel="P(change)", ylim=(0, 1.05), yticks=[0, 1], xlim=(edges[0], edges[-1]))
-    handles, labels = panels[0].get_legend_handles_labels()
-    style = {"title": "State", "loc": "outside right upper", "ncols": 1 + (len(labels) > 10)}
-    canvas.draw("legend", below.figure.legend, handles, labels, frameon=False, **style)
+    n_columns = 1 + (len(np.unique(states[starts])) > 10)
+    canvas.figure_legend(title="State", loc="outside right upper", ncols=n_columns)
     return canvas.collection
 
 

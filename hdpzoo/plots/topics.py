@@ -1,7 +1,7 @@
 """The likeliest words of the largest topics."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from arviz_plots import PlotCollection
 from hdpzoo.data.arguments import whole_number
 from hdpzoo.models.topics.quality import recurrences
 from hdpzoo.models.topics.states import TopicFit
-from hdpzoo.plots.canvas import Canvas, Visuals, color, plain
+from hdpzoo.plots.canvas import Canvas, Options, color, plain
 from hdpzoo.stats.answers import CLUSTERS, reports
 
 SHOWN_SHARE = 0.99
@@ -23,10 +23,7 @@ def plot_topics(
     topics: int | Sequence[int] | None = None,
     n: int = 10,
     name: str | None = None,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot each topic's top words, under its share of the tokens and how reliably it recurs.
 
@@ -40,7 +37,7 @@ def plot_topics(
         Words per topic.
     name : str, optional
         The model, if `idata` holds several.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visual is "bars".
 
     Examples
@@ -56,7 +53,7 @@ def plot_topics(
     ranked = state.top_words(whole_number("n", n))
     recurrence = recurrences(fit, state.counts[chosen])["recurrence"]
     size = (0.42, 0.14 + 0.034 * ranked.shape[1])
-    canvas = Canvas(chosen, plot_collection, backend, visuals, pc_kwargs, columns=4, size=size)
+    canvas = Canvas(chosen, options, columns=4, size=size)
     for i, (axes, topic) in enumerate(zip(canvas.axes, chosen, strict=True)):
         counts = state.counts[[topic]].toarray()[0, ranked[topic]]
         words, rows = ranked[topic][counts > 0], np.flatnonzero(counts)

@@ -1,6 +1,6 @@
 """The transition matrix, as a heat map."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hdpzoo.data.arguments import Seed
 from hdpzoo.models.hmm.dynamics import transition_matrix
-from hdpzoo.plots.canvas import Canvas, Visuals
+from hdpzoo.plots.canvas import Canvas, Options
 from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import Fit
 
@@ -24,10 +24,7 @@ def plot_transitions(
     *,
     name: str | None = None,
     random_seed: Seed = 0,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot `transition_matrix`, on a log scale so that a sticky chain's rare moves show.
 
@@ -35,7 +32,7 @@ def plot_transitions(
     ----------
     idata, name, random_seed
         As in `partition`.
-    plot_collection, backend, visuals, **pc_kwargs
+    plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "matrix", "text" and "colorbar".
 
     Examples
@@ -46,7 +43,7 @@ def plot_transitions(
     """
     Fit(idata, name).require("plot_transitions", "hmm")
     matrix = transition_matrix(idata, name=name, random_seed=random_seed).to_numpy()
-    canvas = Canvas(["transitions"], plot_collection, backend, visuals, pc_kwargs, size=(0.9, 0.95))
+    canvas = Canvas(["transitions"], options, size=(0.9, 0.95))
     [axes] = canvas.axes
     scale = LogNorm(PALEST, 1)
     image = canvas.draw(

@@ -1,6 +1,6 @@
 """The weights, largest first."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import xarray as xr
@@ -8,7 +8,7 @@ from arviz_plots import PlotCollection
 from matplotlib.ticker import MaxNLocator
 
 from hdpzoo.data.arguments import whole_number
-from hdpzoo.plots.canvas import Canvas, Visuals, color
+from hdpzoo.plots.canvas import Canvas, Options, color
 from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.intervals import credible_interval
@@ -24,10 +24,7 @@ def plot_weights(
     n: int | None = None,
     ci_prob: float | None = None,
     ci_kind: str | None = None,
-    plot_collection: PlotCollection | None = None,
-    backend: str | None = None,
-    visuals: Visuals = None,
-    **pc_kwargs: Any,
+    **options: Unpack[Options],
 ) -> PlotCollection:
     """Plot the largest weight, the second largest, and so on, with credible intervals.
 
@@ -38,7 +35,7 @@ def plot_weights(
         The model, if `idata` holds several.
     n : int, optional
         How many weights to show. By default, enough to hold 99.5% of the mass, and at most 60.
-    ci_prob, ci_kind, plot_collection, backend, visuals, **pc_kwargs
+    ci_prob, ci_kind, plot_collection, backend, visuals, **options
         As in ArviZ. The visuals are "bars", "credible_interval" and "legend".
 
     Examples
@@ -60,7 +57,7 @@ def plot_weights(
     ranks = np.arange(1, len(mean) + 1)
     lower, upper, label = credible_interval(weights[:, :n], ci_prob, ci_kind)
 
-    canvas = Canvas(["weights"], plot_collection, backend, visuals, pc_kwargs)
+    canvas = Canvas(["weights"], options)
     [axes] = canvas.axes
     canvas.draw("bars", axes.bar, ranks, mean, color=color(0), alpha=0.75, label="Posterior mean")
     canvas.draw("credible_interval", axes.vlines, ranks, lower, upper, color="0.2", label=label)

@@ -14,6 +14,14 @@ from hdpzoo.data.columns import Column, Kind
 # Every family that has been defined, by its name and its `module`.
 FAMILIES: dict[tuple[str, str], type["Family"]] = {}
 
+type Vector = np.ndarray
+type Matrix = np.ndarray
+
+COUNT = 0  # where the package's families keep a record's number of rows
+# A kernel that reads this is compiled apart for each small number of columns that is fitted, with
+# that number here, so that its loops over the columns unroll. Otherwise it is zero.
+WIDTH = 0
+
 
 class Kernels(NamedTuple):
     """A family's mathematics, as plain functions that numba can compile.
@@ -23,15 +31,16 @@ class Kernels(NamedTuple):
     to end. A `row` is an observation with nothing missing. `prior` is `Layout.prior`. Only
     `log_likelihood`, `complete`, `learn`, `update_atoms` and `log_importance` may allocate arrays.
 
-    A family without a conjugate prior *holds* its atom, as the cached part of the record. It has
-    `log_importance` and `update_atoms`, its `log_marginal` is zero, its `log_predictive` is the density under the
-    held atom, and its `draw` gives that atom, or one from the prior if the record has no rows.
+    A non-conjugate family stays uncollapsed: the cached part of its record is the atom. It has
+    `log_importance` and `update_atoms`, but no `log_marginal`. Its `log_predictive` is the
+    density under that atom, and its `draw` gives that atom, or one from the prior if the record has
+    no rows. Its rows keep their NaN cells, unless it is `latent`. `NonConjugate` does all this.
     """
 
     # add(record, row, prior, sign): add the row's statistics, times a sign of 1 or −1.
     add: Callable[..., None]
     # log_marginal(record, prior): the log marginal likelihood of the record's rows.
-    log_marginal: Callable[..., float]
+    log_marginal: Callable[..., float] | None
     # draw(record, prior, atom, rng): fill the atom with a draw from the record's posterior.
     draw: Callable[..., None]
     # log_likelihood(atoms, columns, prior, out): add to out[k, i] the log density of
@@ -47,12 +56,16 @@ class Kernels(NamedTuple):
     log_predictive: Callable[..., None] | None = None
     # learn(atoms, prior, rng): update the learned entries of the prior.
     learn: Callable[..., None] | None = None
-    # update_atoms(records, atoms, labels, rows, prior, rng): any update of the occupied atoms and the
-    # prior that needs the data. Held atoms are changed in the records too.
+    # update_atoms(records, atoms, labels, rows, prior, rng): any update of the occupied atoms and
+    # the prior that needs the data. Uncollapsed atoms are changed in the records too.
     update_atoms: Callable[..., None] | None = None
-    # log_importance(record, rows, members, prior, is_new, rng): log p(θ) f(rows[members] | θ) / q(θ) for the
-    # held atom θ, drawn from q first if `is_new`. q may depend on those rows and the prior only.
+    # log_importance(record, rows, members, prior, is_new, rng): log p(θ) f(rows[members] | θ)/q(θ)
+    # for the record's atom θ, drawn from q first if `is_new`. q depends on those rows and the prior
+    # only, and not on their order.
     log_importance: Callable[..., float] | None = None
+    # log_surrogate(halves, row, prior, out): add to out[k] any guess at the row's log predictive
+    # density that reads only the statistics of the two records. It guides a non-conjugate split.
+    log_surrogate: Callable[..., None] | None = None
 
 
 @dataclass(frozen=True)
@@ -67,9 +80,8 @@ class Layout:
     axes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # labels of the other axes
     # Where each learned hyperparameter sits in `prior`, and its axes.
     learned: Mapping[str, tuple[Any, tuple[str, ...]]] = field(default_factory=dict)
-    # Whether rows must be drawn even where no cell is missing, and how many extra cells they have.
-    latent: bool = False
-    n_extra: int = 0
+    latent: bool = False  # whether rows must be drawn even where no cell is missing
+    n_extra: ClassVar[int] = 0
 
 
 class Scope(NamedTuple):
@@ -92,7 +104,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     module: ClassVar[str]  # empty for the package's own
-    is_offered: ClassVar[bool] = True  # whether users may ask for it by name
+    is_public: ClassVar[bool] = True  # whether users may ask for it by name
     kernels: ClassVar[Kernels]
     kinds: ClassVar[tuple[Kind, ...]] = ("number", "boolean")  # the columns that it can model
 
@@ -114,12 +126,14 @@ class Family(ABC):
         """Observations, given the (..., column) rows that `complete` drew for missing cells."""
         return rows
 
-    def log_predictive(
-        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
-    ) -> np.ndarray | None:
+    def prepare(self, records: Matrix, prior: Matrix) -> None:
+        """Write into new arrays what belongs to this process alone, such as addresses."""
+        return None
+
+    def log_predictive(self, records: Matrix, prior: Matrix, values: Matrix) -> Matrix | None:
         """The (record, row) log predictive densities of `values`, where the kernel's are not right.
 
-        The kernel knows nothing of missing cells, rounding or held atoms. NaN stands for no answer.
+        The kernel knows nothing of missing cells, rounding or drawn atoms. NaN means no answer.
         """
         return None
 

@@ -13,18 +13,30 @@ from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
-from hdpzoo.families.base import Family, Kernels, Layout, Scope, is_count, per_column
+from hdpzoo.families.base import (
+    COUNT,
+    Family,
+    Kernels,
+    Layout,
+    Matrix,
+    Scope,
+    Vector,
+    is_count,
+    per_column,
+)
 from hdpzoo.kernels.draws import draw_log_gamma
+from hdpzoo.kernels.exponentials import log_of_positive, times
 from hdpzoo.kernels.hyperparameters import log_rising
 from hdpzoo.kernels.jit import kernel
 
-TRIALS, A, B = range(3)
-
-# A record holds the count, the sum of log binomial coefficients, and each column's successes.
+TRIALS, A, B = range(3)  # the rows of the prior
+# After its count, a record holds the sum of log binomial coefficients and each column's successes.
+LOG_CHOICES, SUCCESSES = 1, 2
 
 
 @kernel
 def _log_choose(trials: float, successes: float) -> float:
+    """log C(trials, successes)."""
     if successes == 0 or successes == trials:
         return 0.0
     return log_rising(trials - successes + 1, successes) - math.lgamma(successes + 1)
@@ -38,54 +50,51 @@ def _log_beta_ratio(a: float, b: float, successes: float, failures: float) -> fl
     )
 
 
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    record[0] += sign
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Add 1, log C(trials, x) and x."""
+    record[COUNT] += sign
     for j in range(row.size):
-        record[1] += sign * _log_choose(prior[TRIALS, j], row[j])
-        record[2 + j] += sign * row[j]
+        record[LOG_CHOICES] += sign * _log_choose(prior[TRIALS, j], row[j])
+        record[SUCCESSES + j] += sign * row[j]
 
 
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """Beta-binomial: Π C(trials, x) · B(a + x, b + trials − x) / B(a, b), at the posterior."""
     constant = 0.0
     for j in range(row.size):
         constant += _log_choose(prior[TRIALS, j], row[j])
     for k in range(out.size):
-        count, product = records[k, 0] - (k == own), 1.0
+        count, log_part, product = records[k, COUNT] - (k == own), constant, 1.0
         for j in range(row.size):
-            trials, successes = prior[TRIALS, j], records[k, 2 + j] - (k == own) * row[j]
+            trials, successes = prior[TRIALS, j], records[k, SUCCESSES + j] - (k == own) * row[j]
             a, b = prior[A, j] + successes, prior[B, j] + (count * trials - successes)
             if trials > 1:
-                out[k] += _log_beta_ratio(a, b, row[j], trials - row[j])
-                continue
-            # Single trials, the usual case, share one logarithm.
-            product *= (a if row[j] else b) / (a + b)
-            if product < 1e-100:
-                out[k] += math.log(product)
-                product = 1.0
-        out[k] += constant + math.log(product)
+                log_part += _log_beta_ratio(a, b, row[j], trials - row[j])
+            else:
+                log_part, product = times(log_part, product, (a if row[j] else b) / (a + b))
+        out[k] += log_part + log_of_positive(product)
 
 
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
-    total = record[1]
+def log_marginal(record: Vector, prior: Matrix) -> float:
+    """Π C(trials, x) · Π B(a + successes, b + failures) / B(a, b)."""
+    total = record[LOG_CHOICES]
     for j in range(prior.shape[1]):
-        failures = record[0] * prior[TRIALS, j] - record[2 + j]
-        total += _log_beta_ratio(prior[A, j], prior[B, j], record[2 + j], failures)
+        failures = record[COUNT] * prior[TRIALS, j] - record[SUCCESSES + j]
+        total += _log_beta_ratio(prior[A, j], prior[B, j], record[SUCCESSES + j], failures)
     return total
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """p ~ Beta(a + successes, b + failures), by way of its log odds."""
     for j in range(atom.size):
-        failures = record[0] * prior[TRIALS, j] - record[2 + j]
-        log_odds = draw_log_gamma(prior[A, j] + record[2 + j], rng)
+        failures = record[COUNT] * prior[TRIALS, j] - record[SUCCESSES + j]
+        log_odds = draw_log_gamma(prior[A, j] + record[SUCCESSES + j], rng)
         log_odds -= draw_log_gamma(prior[B, j] + failures, rng)
         atom[j] = min(max(1 / (1 + math.exp(-log_odds)), 1e-300), 1 - 1e-15)
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """Π C(trials, x) · pˣ (1 − p)^(trials − x), over the cells that are present."""
     constants = np.empty(columns.shape[1])
     for j in range(columns.shape[0]):
         for i in range(columns.shape[1]):
@@ -99,13 +108,9 @@ def log_likelihood(
 
 
 def complete(
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    rng: Generator,
+    atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
+    """Draw each missing cell from Binomial(trials, p)."""
     for i in range(labels.size):
         for j in range(values.shape[1]):
             if values[i, j] != values[i, j]:

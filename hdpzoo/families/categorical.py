@@ -1,4 +1,4 @@
-"""Independent columns of labels."""
+"""Independent columns of labels. The kernels also read a label that comes as dummies."""
 
 import math
 from collections.abc import Sequence
@@ -12,74 +12,99 @@ from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
-from hdpzoo.families.base import Kernels, Layout, Scope
+from hdpzoo.families import dirichlet
+from hdpzoo.families.base import COUNT, Kernels, Layout, Matrix, Scope, Vector
 from hdpzoo.families.dirichlet import (
+    FIRST_CELL,
     FIRST_LEVEL,
+    LEVELS,
+    N_DUMMIES,
     N_LEVELS,
     SMOOTHING,
-    Dirichlet,
-    draw,
-    log_marginal,
 )
-from hdpzoo.kernels.draws import draw_index
+from hdpzoo.kernels.exponentials import log_of_positive, times
+from hdpzoo.kernels.jit import fused, kernel
 
 
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    record[0] += sign
-    for j in range(row.size):
-        record[2 + int(prior[FIRST_LEVEL, j] + row[j])] += sign
+@fused
+def _level(row: Vector, prior: Matrix, j: int) -> int:
+    """Label j's code, or the level of its first 1, or else its last; −1 if holes leave it open."""
+    first, level = int(prior[FIRST_CELL, j]), int(prior[N_LEVELS, j]) - 1
+    if not prior[N_DUMMIES, j]:
+        return -1 if math.isnan(row[first]) else int(row[first])
+    for dummy in range(int(prior[N_DUMMIES, j])):
+        if row[first + dummy] == 1:
+            return dummy
+        level = -1 if math.isnan(row[first + dummy]) else level
+    return level
 
 
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
+@kernel
+def _open_mass(atom: Vector, row: Vector, prior: Matrix, j: int, dart: float) -> tuple[float, int]:
+    """Sum p over the levels for which the row has no 0, until past `dart`. Gives the last too."""
+    total, last = 0.0, 0
+    for level in range(int(prior[N_LEVELS, j])):
+        is_out = level < prior[N_DUMMIES, j] and row[int(prior[FIRST_CELL, j]) + level] == 0
+        if total <= dart and not is_out:
+            total, last = total + atom[int(prior[FIRST_LEVEL, j]) + level], level
+    return total, last
+
+
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Count the row, and each label's level."""
+    record[COUNT] += sign
+    for j in range(prior.shape[1]):
+        record[LEVELS + int(prior[FIRST_LEVEL, j]) + _level(row, prior, j)] += sign
+
+
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """Π (n_level + s) / (n + s·levels), for the smoothing s."""
     for k in range(out.size):
-        count, product = records[k, 0] - (k == own), 1.0
-        for j in range(row.size):
-            matches = records[k, 2 + int(prior[FIRST_LEVEL, j] + row[j])] - (k == own)
-            smoothing = prior[SMOOTHING, j]
-            product *= (matches + smoothing) / (count + smoothing * prior[N_LEVELS, j])
-            if product < 1e-100:
-                out[k] += math.log(product)
-                product = 1.0
-        out[k] += math.log(product)
+        count, log_part, product = records[k, COUNT] - (k == own), 0.0, 1.0
+        for j in range(prior.shape[1]):
+            cell = LEVELS + int(prior[FIRST_LEVEL, j]) + _level(row, prior, j)
+            matches = records[k, cell] - (k == own) + prior[SMOOTHING, j]
+            total = count + prior[SMOOTHING, j] * prior[N_LEVELS, j]
+            log_part, product = times(log_part, product, matches / total)
+        out[k] += log_part + log_of_positive(product)
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
-    # Only the levels that occur need a logarithm; the last entry stands for a missing cell.
-    n_levels = atoms.shape[1]
-    logs, levels = np.zeros(n_levels + 1), np.empty(columns.shape, np.uint32)
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """Π p_level, with p summed over the levels that holes leave open."""
+    # Only the levels that occur need a logarithm; the last entry stands for an open label.
+    n_labels, n_levels, n_rows = prior.shape[1], atoms.shape[1], columns.shape[1]
+    logs, levels = np.zeros(n_levels + 1), np.empty((n_labels, n_rows), np.uint32)
     occurs = np.zeros(n_levels + 1, np.bool_)
-    for j in range(columns.shape[0]):
-        for i in range(columns.shape[1]):
-            value = columns[j, i]
-            levels[j, i] = int(prior[FIRST_LEVEL, j] + value) if value == value else n_levels
+    for j in range(n_labels):
+        for i in range(n_rows):
+            level = _level(columns[:, i], prior, j)
+            levels[j, i] = int(prior[FIRST_LEVEL, j]) + level if level >= 0 else n_levels
             occurs[levels[j, i]] = True
+            for k in range(atoms.shape[0] if level < 0 < prior[N_DUMMIES, j] else 0):
+                out[k, i] += math.log(_open_mass(atoms[k], columns[:, i], prior, j, np.inf)[0])
     for k in range(atoms.shape[0]):
         for level in range(n_levels):
             if occurs[level]:
                 logs[level] = math.log(atoms[k, level])
-        for j in range(columns.shape[0]):
-            for i in range(columns.shape[1]):
+        for j in range(n_labels):
+            for i in range(n_rows):
                 out[k, i] += logs[levels[j, i]]
 
 
 def complete(
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    rng: Generator,
+    atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
+    """Draw each level that is open, in proportion to its p."""
     for i in range(labels.size):
-        for j in range(values.shape[1]):
-            if values[i, j] != values[i, j]:
-                first = int(prior[FIRST_LEVEL, j])
-                weights = atoms[labels[i], first : first + int(prior[N_LEVELS, j])]
-                rows[i, j] = draw_index(weights, 1.0, rng)
+        atom, row = atoms[labels[i]], values[i]
+        for j in range(prior.shape[1]):
+            first, level = int(prior[FIRST_CELL, j]), _level(row, prior, j)
+            if level < 0:
+                dart = rng.random() * _open_mass(atom, row, prior, j, np.inf)[0]
+                level = _open_mass(atom, row, prior, j, dart)[1]
+            rows[i, first] = level
+            for dummy in range(int(prior[N_DUMMIES, j])):
+                rows[i, first + dummy] = dummy == level
 
 
 def _sizes(columns: Sequence[Column]) -> np.ndarray:
@@ -87,7 +112,7 @@ def _sizes(columns: Sequence[Column]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Categorical(Dirichlet):
+class Categorical(dirichlet.Dirichlet):
     """Independent columns of labels, with parameter `p` ~ Dirichlet(smoothing) for each.
 
     `p` runs over the levels of all the columns, which are labelled "column=level".
@@ -105,7 +130,7 @@ class Categorical(Dirichlet):
 
     kinds = ("category",)
     kernels = Kernels(
-        add, log_marginal, draw, log_likelihood, complete, log_predictive=log_predictive
+        add, dirichlet.log_marginal, dirichlet.draw, log_likelihood, complete, None, log_predictive
     )
 
     def layout(self, columns: Sequence[Column]) -> Layout:

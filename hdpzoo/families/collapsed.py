@@ -26,20 +26,19 @@ def affordable(n_draws: int, fitted: np.ndarray) -> np.ndarray:
     return spread(n_draws, max(CELL_BUDGET // fitted.size, FEWEST_DRAWS))
 
 
-@compiled
 def _log_likelihoods(block: np.ndarray, n_atoms: int, n_rows: int) -> np.ndarray:
+    """The (row, atom) log densities."""
     table = np.empty((n_rows, n_atoms))
     for start in range(0, n_rows, TILE):
         tile = np.empty((n_atoms, min(TILE, n_rows - start)))
         components.log_likelihood(block, start, tile)
-        for i in range(tile.shape[1]):
-            for k in range(n_atoms):
-                table[start + i, k] = tile[k, i]
+        table[start : start + TILE] = tile.T
     return table
 
 
 @compiled
 def _overwrite_with_predictives(block: np.ndarray, rows: np.ndarray, table: np.ndarray) -> None:
+    """Set table[row, k] to the row's log predictive density in slot k."""
     for row in rows:
         components.log_predictive(block, 0, row, -1, table[row])
 
@@ -81,7 +80,7 @@ class Collapsed:
         self, new: Components, b: int, distinct: np.ndarray, which: np.ndarray
     ) -> np.ndarray:
         """Block b's part. Where it has no closed form, the atoms give an unbiased estimate."""
-        own, block, about = new.arrays[b], new.blocks[b : b + 1], new.product.blocks[b]
+        own, block, about = new.arrays[b], new.blocks[new.places[[b]]], new.product.blocks[b]
         own.records[:] = self._fitted.arrays[b].records[:-1]
         table = _log_likelihoods(block, self._n_atoms, len(own.values))
         exact = about.family.log_predictive(own.records[distinct], own.prior, own.values)

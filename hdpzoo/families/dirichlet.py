@@ -1,7 +1,6 @@
-"""What the families of labels and counts share: probabilities under a symmetric Dirichlet prior.
+"""The families of labels and counts: probabilities under a symmetric Dirichlet prior.
 
-The levels of one or more columns lie end to end. The prior has a column for each of them. A record
-holds the count of rows, a log constant, and each level's count.
+The levels of one or more labels lie end to end, and the prior has a column for each label.
 """
 
 import math
@@ -20,17 +19,21 @@ from scipy.special import gammaln
 from hdpzoo.data.columns import Column
 from hdpzoo.distributions.custom import custom
 from hdpzoo.distributions.sticks import log_gamma_draw
-from hdpzoo.families.base import Family, Layout, Scope, per_column
+from hdpzoo.families.base import Family, Layout, Matrix, Scope, Vector, per_column
 from hdpzoo.kernels.draws import draw_log_dirichlet
 from hdpzoo.kernels.hyperparameters import log_rising
 
-SMOOTHING, FIRST_LEVEL, N_LEVELS = range(3)
+# The rows of the prior. A label starts at a row's FIRST_CELL, and has dummies there or else a code.
+SMOOTHING, FIRST_LEVEL, N_LEVELS, FIRST_CELL, N_DUMMIES = range(5)
+# After its count, a record holds the sum of log multinomial coefficients and each level's count.
+LOG_CHOICES, LEVELS = 1, 2
 
 
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
-    total = record[1]
+def log_marginal(record: Vector, prior: Matrix) -> float:
+    """Π Γ(s·levels) / Γ(s·levels + n) · Π Γ(s + n_level) / Γ(s), for the smoothing s."""
+    total = record[LOG_CHOICES]
     for j in range(prior.shape[1]):
-        first, whole = 2 + int(prior[FIRST_LEVEL, j]), 0.0
+        first, whole = LEVELS + int(prior[FIRST_LEVEL, j]), 0.0
         for count in record[first : first + int(prior[N_LEVELS, j])]:
             if count > 0:
                 total += log_rising(prior[SMOOTHING, j], count)
@@ -39,12 +42,13 @@ def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
     return total
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """p ~ Dirichlet(s + n_level), for each label."""
     for j in range(prior.shape[1]):
         first = int(prior[FIRST_LEVEL, j])
         part = atom[first : first + int(prior[N_LEVELS, j])]
         for level in range(part.size):
-            part[level] = prior[SMOOTHING, j] + record[2 + first + level]
+            part[level] = prior[SMOOTHING, j] + record[LEVELS + first + level]
         draw_log_dirichlet(part, part, rng)
         for level in range(part.size):
             part[level] = max(math.exp(part[level]), 1e-300)
@@ -87,7 +91,7 @@ class Dirichlet(Family, abstract=True):
 
     @staticmethod
     def default_smoothing(n_levels: int) -> float:
-        """The prior weighs one observation in all, unless that would make its draws underflow."""
+        """The prior is worth one observation in all, unless that would make its draws underflow."""
         return float(np.clip(1 / n_levels, 0.02, 0.5))
 
     def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
@@ -95,10 +99,12 @@ class Dirichlet(Family, abstract=True):
         default = self.default_smoothing(n_levels)
         return replace(self, smoothing=float(per_column(self, "smoothing", default, 1)[0]))
 
-    def _layout(self, sizes: np.ndarray, axis: str, **axes: Sequence[str]) -> Layout:
+    def _layout(self, sizes: Vector, axis: str, dummies: Any = 0, **axes: Sequence[str]) -> Layout:
+        cells = np.maximum(dummies, np.ones(len(sizes)))
+        prior = self.smoothing, np.cumsum(sizes) - sizes, sizes, np.cumsum(cells) - cells, dummies
         return Layout(
-            prior=np.array([np.full(len(sizes), self.smoothing), np.cumsum(sizes) - sizes, sizes]),
-            n_statistics=2 + int(sizes.sum()),
+            prior=np.array(np.broadcast_arrays(*prior)),
+            n_statistics=LEVELS + int(sizes.sum()),
             parameters={"p": (axis,)},
             axes=axes,
         )

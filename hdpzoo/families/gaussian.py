@@ -1,4 +1,4 @@
-"""What `Normal` and `MvNormal` share: the default prior, and the noise that stands for rounding.
+"""What the normal families have in common: the default prior, and a noise for rounding.
 
 A value rounded to a step h is modelled as a latent value plus N(0, (2h/3)²) noise, which puts a
 floor under each component's variance. The sampler draws the latent values, so the prior stays
@@ -6,25 +6,113 @@ conjugate. With less noise, a comb of components on the grid would beat a smooth
 2·exp(−2π²σ²/h²) nats a row, which is 0.014 at σ = h/2 and 0.0003 here.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from numpy.random import Generator
 from numpy.typing import ArrayLike
+from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.rounding import measure
-from hdpzoo.families.base import Family, Scope, per_column
-from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA
+from hdpzoo.distributions.custom import custom
+from hdpzoo.families.base import Family, Matrix, Scope, per_column
+from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA, update_scale
+from hdpzoo.kernels.jit import fused, kernel
 
 # The rows of the prior. The scale in force is the fixed one, in the last rows, plus SCALE.
 MEAN, STRENGTH, DEGREES, NOISE, SCALE, SCALE_MEDIAN, STRENGTH_MEDIAN, FIXED_SCALE = range(8)
 
 DEFAULT_STRENGTH_MEDIAN = 0.2
-# A component's prior variance, as a share of the column's, at the learned scale's median.
-DEFAULT_VARIANCE_SHARE = 0.25
+# A component's prior variance, as a fraction of the column's, at the learned scale's median.
+DEFAULT_VARIANCE_FRACTION = 0.25
+
+
+@fused
+def latent_variance(sigma: float, noise: float) -> float:
+    """σ² − noise, kept above its rounding error."""
+    return max(sigma * sigma - noise, 1e-15 * noise)
+
+
+@fused
+def draw_latent(value: float, mean: float, variance: float, noise: float, rng: Generator) -> float:
+    """Draw z ~ N(mean, variance), given that value ~ N(z, noise)."""
+    gain = variance / (variance + noise)
+    return mean + gain * (value - mean) + math.sqrt(gain * noise) * rng.standard_normal()
+
+
+@kernel
+def learn_scale(
+    prior: Matrix, j: int, power: float, rate: float, floor: float, rng: Generator
+) -> None:
+    """Update column j's scale s, if it is learned, given (floor + s)^power · exp(−rate·s)."""
+    median = prior[SCALE_MEDIAN, j]
+    if median > 0:
+        prior[SCALE, j] = update_scale(prior[SCALE, j], median, power, rate, floor, rng)
+
+
+@kernel
+def learn_strength(prior: Matrix, j: int, count: int, squares: float, rng: Generator) -> None:
+    """Update the strength κ, if it is learned, given κ^(count/2) · exp(−κ·squares/2)."""
+    value, median = prior[STRENGTH, j], prior[STRENGTH_MEDIAN, j]
+    if median > 0:
+        prior[STRENGTH, j] = update_scale(value, median, count / 2, squares / 2, 0.0, rng)
+
+
+class LogExcessVariance(Transform):
+    """Maps a standard deviation σ to log(σ² − noise)."""
+
+    name = "logexcess"
+    ndim_supp = 0
+
+    def __init__(self, noise: np.ndarray) -> None:
+        self.noise = noise
+
+    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.log(value**2 - self.noise)
+
+    def forward_array(self, value: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(value * value - self.noise, 1e-15 * self.noise))
+
+    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return pt.sqrt(pt.exp(value) + self.noise)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
+        return value - pt.log(2 * self.backward(value))
+
+
+def root_inverse_gamma(
+    scope: Scope, name: str, shape: Any, scale: Any, noise: Any, *axes: str
+) -> TensorVariable:
+    """Add each component's σ, where σ² − noise ~ InverseGamma(shape, scale)."""
+
+    def logp(sigma: TensorVariable, shape: TensorVariable, scale: TensorVariable) -> Any:
+        variance = sigma**2 - noise
+        density = shape * pt.log(scale / variance) - scale / variance - pt.gammaln(shape)
+        is_valid = (variance > 0) & (sigma > 0)
+        return pt.where(is_valid, density + pt.log(2 * sigma / variance), -np.inf)
+
+    return custom(
+        scope.name(name),
+        shape,
+        pt.broadcast_to(scale, scope.shape("component", *axes)),
+        label="RootInverseGamma",
+        draw=lambda shape, scale: pt.sqrt(pm.InverseGamma.dist(shape, scale) + noise),
+        logp=logp,
+        start=lambda shape, scale: pt.sqrt(scale / shape + noise),
+        default_transform=LogExcessVariance(noise),
+        dims=scope.dims("component", *axes),
+    )
+
+
+def log_normal(scope: Scope, name: str, median: Any, *axes: str) -> TensorVariable:
+    """Add a scale under the prior that `update_scale` assumes."""
+    dims = scope.dims(*axes) or None
+    return pm.LogNormal(scope.name(name), np.log(median), SCALE_PRIOR_SIGMA, dims=dims)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +124,7 @@ class Gaussian(Family, abstract=True):
     scale_median: ArrayLike | None = field(default=None, repr=False)
 
     def _defaults(self, values: np.ndarray, learns_scale: bool) -> tuple[dict[str, Any], Any, Any]:
-        """The shared settings, and the floor and the median of a component's prior variance."""
+        """The common settings, and the floor and the median of a component's prior variance."""
         width = values.shape[1]
         center, overall, local, resolution = np.array([measure(column) for column in values.T]).T
         if overall.min() < 1e-100:
@@ -49,7 +137,7 @@ class Gaussian(Family, abstract=True):
             "resolution": resolution,
         }
         floor = np.maximum(resolution / 4, local / 100) ** 2
-        return settings, floor, DEFAULT_VARIANCE_SHARE * overall**2
+        return settings, floor, DEFAULT_VARIANCE_FRACTION * overall**2
 
     @property
     def noise(self) -> np.ndarray:
@@ -82,14 +170,9 @@ class Gaussian(Family, abstract=True):
         self, scope: Scope, strength: Any, strength_axes: tuple[str, ...]
     ) -> tuple[TensorVariable, TensorVariable]:
         """The learned part of the scale, and the mean's strength."""
-
-        def log_normal(name: str, median: Any, axes: tuple[str, ...]) -> TensorVariable:
-            dims = scope.dims(*axes) or None
-            return pm.LogNormal(scope.name(name), np.log(median), SCALE_PRIOR_SIGMA, dims=dims)
-
         scale = np.zeros(len(scope.columns))
         if self.scale_median is not None:
-            scale = log_normal("scale", self.scale_median, ("column",))
+            scale = log_normal(scope, "scale", self.scale_median, "column")
         if strength is None:
-            strength = log_normal("mean_strength", DEFAULT_STRENGTH_MEDIAN, strength_axes)
+            strength = log_normal(scope, "mean_strength", DEFAULT_STRENGTH_MEDIAN, *strength_axes)
         return scale, strength

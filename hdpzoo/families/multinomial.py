@@ -16,15 +16,15 @@ from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
-from hdpzoo.families.base import Kernels, Layout, Scope, is_count
-from hdpzoo.families.dirichlet import SMOOTHING, Dirichlet, draw, log_marginal
+from hdpzoo.families.base import COUNT, Kernels, Layout, Matrix, Scope, Vector, is_count
+from hdpzoo.families.dirichlet import LEVELS, LOG_CHOICES, SMOOTHING, Dirichlet, draw, log_marginal
 from hdpzoo.kernels.factorials import log_factorial
 from hdpzoo.kernels.hyperparameters import log_rising
 from hdpzoo.kernels.jit import kernel
 
 
 @kernel
-def _log_coefficient(counts: np.ndarray) -> tuple[float, float]:
+def _log_coefficient(counts: Vector) -> tuple[float, float]:
     """The log multinomial coefficient of the cells that are present, and their total."""
     total, coefficient = 0.0, 0.0
     for count in counts:
@@ -34,30 +34,29 @@ def _log_coefficient(counts: np.ndarray) -> tuple[float, float]:
     return coefficient + log_factorial(total), total
 
 
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    record[0] += sign
-    record[1] += sign * _log_coefficient(row)[0]
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Add 1, the log multinomial coefficient and x."""
+    record[COUNT] += sign
+    record[LOG_CHOICES] += sign * _log_coefficient(row)[0]
     for j in range(row.size):
-        record[2 + j] += sign * row[j]
+        record[LEVELS + j] += sign * row[j]
 
 
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """Dirichlet-multinomial: coefficient · Π Γ(a + x) / Γ(a) · Γ(Σa) / Γ(Σa + Σx)."""
     coefficient, total = _log_coefficient(row)
     for k in range(out.size):
         whole = 0.0
         for j in range(row.size):
-            shape = prior[SMOOTHING, 0] + (records[k, 2 + j] - (k == own) * row[j])
+            shape = prior[SMOOTHING, 0] + (records[k, LEVELS + j] - (k == own) * row[j])
             whole += shape
             if row[j] > 0:
                 out[k] += log_rising(shape, row[j])
         out[k] += coefficient - log_rising(whole, total)
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """coefficient · Π (p / Σp)ˣ, where the product and sum skip the missing cells."""
     width, n_rows = columns.shape
     coefficients, totals, masses = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows)
     for i in range(n_rows):
@@ -77,13 +76,9 @@ def log_likelihood(
 
 
 def complete(
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    rng: Generator,
+    atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
+    """Draw each missing x ~ Poisson(t·p), with t ~ Gamma(Σx, Σp) over the cells present."""
     for i in range(labels.size):
         p, total, mass = atoms[labels[i]], 0.0, 0.0
         for j in range(p.size):
@@ -97,7 +92,7 @@ def complete(
 
 @dataclass(frozen=True, eq=False)
 class Multinomial(Dirichlet):
-    """Count columns that share each row's total, with parameter `p` ~ Dirichlet(smoothing).
+    """Count columns that divide each row's total, with parameter `p` ~ Dirichlet(smoothing).
 
     Totals may differ from row to row, and are taken as given.
 

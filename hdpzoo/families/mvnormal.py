@@ -15,9 +15,10 @@ from scipy.special import multigammaln
 from hdpzoo.data.columns import Column
 from hdpzoo.distributions.custom import custom
 from hdpzoo.families import mvnormal_kernels as compiled
-from hdpzoo.families.base import Layout, Scope, per_column
+from hdpzoo.families.base import COUNT, Layout, Matrix, Scope, per_column
 from hdpzoo.families.gaussian import DEGREES, STRENGTH, Gaussian
 from hdpzoo.families.students import log_joint_student
+from hdpzoo.kernels.exponentials import LOG_2PI
 
 
 class LogCholeskyExcess(Transform):
@@ -122,30 +123,26 @@ class MvNormal(Gaussian):
         return replace(self, df=float(df), scale=scale, **settings)
 
     def layout(self, columns: Sequence[Column]) -> Layout:
-        width = len(columns)
-        triangle = width * (width + 1) // 2
+        to = compiled.offsets(len(columns))
         return Layout(
             prior=self._prior(self.mean, self.mean_strength, self.df, self.scale),
-            n_statistics=1 + width + triangle,
-            n_cached=2 + width + 2 * triangle,  # the second triangle is scratch
+            n_statistics=to.constant,
+            n_cached=to.end - to.constant,
             parameters={"mu": ("column",), "cov": ("column", "column_bis")},
             axes={"column_bis": [column.name for column in columns]},
             learned=self._learned(self.mean_strength, ()),
             latent=bool(self.noise.any()),
         )
 
-    def log_predictive(
-        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
+    def log_predictive(self, records: Matrix, prior: Matrix, values: Matrix) -> Matrix:
         """A multivariate Student-t for the cells that are present, plus their rounding."""
         n = values.shape[1]
-        lower = np.tril_indices(n)
-        cached = records[:, 3 + n + len(lower[0]) :]
+        to, counts = compiled.offsets(n), records[:, COUNT]
         whiteners = np.zeros((len(records), n, n))
-        whiteners[:, *lower] = cached[:, n : n + len(lower[0])]
-        strength, df = prior[STRENGTH, 0] + records[:, 0], prior[DEGREES, 0] + records[:, 0] - n + 1
+        whiteners[:, *np.tril_indices(n)] = records[:, to.whitener : to.scratch]
+        strength, df = prior[STRENGTH, 0] + counts, prior[DEGREES, 0] + counts - n + 1
         roots = np.linalg.inv(whiteners) * np.sqrt((1 + 1 / strength) / df)[:, None, None]
-        return log_joint_student(values, cached[:, :n], roots, self.noise, df)
+        return log_joint_student(values, records[:, to.center : to.whitener], roots, self.noise, df)
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         learned_scale, strength = self._hyperpriors(scope, self.mean_strength, ())
@@ -187,7 +184,7 @@ class MvNormal(Gaussian):
             label="MvNormal",
             draw=lambda spread: pm.MvNormal.dist(mean, cov=spread),
             logp=lambda mu, spread: (
-                _normal_logp((mu - mean)[..., None], spread)[..., 0] - n * compiled.LOG_2PI / 2
+                _normal_logp((mu - mean)[..., None], spread)[..., 0] - n * LOG_2PI / 2
             ),
             start=lambda spread: mean + pt.zeros(tuple(spread.shape)[:2]),
             support_ndim=1,
@@ -199,12 +196,12 @@ class MvNormal(Gaussian):
         mu, cov = parameters
         n = len(scope.columns)
         if scope.is_complete:
-            return _normal_logp(values.T - mu[..., None], cov).T - n * compiled.LOG_2PI / 2
+            return _normal_logp(values.T - mu[..., None], cov).T - n * LOG_2PI / 2
         # A missing cell becomes a standard normal at its mean, independent of the others.
         present = ~pt.isnan(values)[:, None, :]
         residuals = pt.where(present, pt.where(present, values[:, None], 0.0) - mu, 0.0)
         masked = pt.where(present[..., None] & present[..., None, :], cov, np.eye(n))
-        constant = present.sum(axis=-1) * compiled.LOG_2PI / 2
+        constant = present.sum(axis=-1) * LOG_2PI / 2
         return _normal_logp(residuals[..., None], masked)[..., 0] - constant
 
     def random(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:

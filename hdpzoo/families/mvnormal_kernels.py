@@ -1,37 +1,57 @@
 """The compiled part of `MvNormal`.
 
-A record holds the count, the sums, and the triangle of sums of products, all about the prior mean.
-It caches the predictive Student-t's log constant, log |W|, the posterior mean, and the triangle W
-that whitens the posterior scale matrix. An atom holds the mean, then the whole covariance.
+Given a cluster's rows, the posterior has a mean m, a strength κ, ν degrees of freedom and a scale
+matrix Ψ. An atom holds the mean μ, then the whole covariance Σ.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.random import Generator
 
-from hdpzoo.families.base import Kernels
-from hdpzoo.families.gaussian import (
-    DEGREES,
-    FIXED_SCALE,
-    MEAN,
-    NOISE,
-    SCALE,
-    SCALE_MEDIAN,
-    STRENGTH,
-    STRENGTH_MEDIAN,
-)
-from hdpzoo.kernels.exponentials import log_half_rising, log_of_positive
-from hdpzoo.kernels.hyperparameters import update_scale
-from hdpzoo.kernels.jit import compiled, fused, kernel, unrolled
+from hdpzoo.families import gaussian
+from hdpzoo.families.base import COUNT, WIDTH, Kernels, Matrix, Vector
+from hdpzoo.families.gaussian import DEGREES, FIXED_SCALE, MEAN, NOISE, SCALE, STRENGTH
+from hdpzoo.kernels.exponentials import LOG_2PI, log_half_rising, log_of_positive
+from hdpzoo.kernels.jit import compiled, fused, kernel
 from hdpzoo.kernels.triangles import at, cholesky, invert, whiten
 
-LOG_PI = math.log(math.pi)
-LOG_2PI = math.log(2 * math.pi)
+SUMS = 1  # each column's sum about the prior mean follows the count
+HASH, DONE = 0x5851F42D4C957F2D, 1  # a row's holes are known by a 64-bit hash, which is even
+
+
+class Offsets(NamedTuple):
+    """Where the other parts of a record start. The cache begins at `constant`."""
+
+    products: int  # the triangle of sums of products about the prior mean
+    constant: int  # the log of the predictive's constant factor
+    log_root: int  # log |W|
+    center: int  # m
+    whitener: int  # the triangle W, with WᵀW = Ψ⁻¹
+    scratch: int  # a triangle
+    end: int
+
+
+@register_jitable
+def offsets(n: int) -> Offsets:
+    """The layout of a record of n columns."""
+    triangle = n * (n + 1) >> 1
+    cache = SUMS + n + triangle
+    whitener = cache + 2 + n
+    scratch = whitener + triangle
+    return Offsets(SUMS + n, cache, cache + 1, cache + 2, whitener, scratch, scratch + triangle)
 
 
 @fused
-def _distance(whitener: np.ndarray, point: np.ndarray, center: np.ndarray, n: int) -> float:
+def _cov(n: int, i: int, j: int) -> int:
+    """The position of Σ_ij in an atom."""
+    return n + i * n + j
+
+
+@fused
+def _distance(whitener: Vector, point: Vector, center: Vector, n: int) -> float:
     """‖W (point − center)‖²."""
     total, position = 0.0, 0
     for i in range(n):
@@ -43,31 +63,26 @@ def _distance(whitener: np.ndarray, point: np.ndarray, center: np.ndarray, n: in
     return total
 
 
-@fused
-def _add(n: int, record: np.ndarray, row: np.ndarray, mean: np.ndarray, sign: float) -> None:
-    record[0] += sign
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Add 1, x and xxᵀ, with x measured from the prior mean."""
+    n = WIDTH or row.size
+    record[COUNT] += sign
     for i in range(n):
-        centred = sign * (row[i] - mean[i])
-        record[1 + i] += centred
+        centred = sign * (row[i] - prior[MEAN, i])
+        record[SUMS + i] += centred
         for j in range(i + 1):
-            record[1 + n + at(i, j)] += centred * (row[j] - mean[j])
-
-
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    unrolled(_add, row.size, (record, row, prior[MEAN], sign))
+            record[offsets(n).products + at(i, j)] += centred * (row[j] - prior[MEAN, j])
 
 
 @fused
-def _whiten_posterior(
-    n: int, record: np.ndarray, share: float, prior: np.ndarray, out: np.ndarray
-) -> float:
-    """Fill `out` with W for the prior's scale plus `share` of the scatter, and return log |W|."""
-    strength = prior[STRENGTH, 0] + record[0]
+def _whiten_scale(n: int, record: Vector, weight: float, prior: Matrix, out: Vector) -> float:
+    """Fill `out` with W for Ψ₀ + weight · (Σxxᵀ − Σx Σxᵀ / κ), and return log |W|."""
+    strength = prior[STRENGTH, 0] + record[COUNT]
     for i in range(n):
-        shift = record[1 + i] / strength
+        shift = record[SUMS + i] / strength
         for j in range(i + 1):
-            scatter = record[1 + n + at(i, j)] - shift * record[1 + j]
-            out[at(i, j)] = prior[FIXED_SCALE + i, j] + share * scatter
+            scatter = record[offsets(n).products + at(i, j)] - shift * record[SUMS + j]
+            out[at(i, j)] = prior[FIXED_SCALE + i, j] + weight * scatter
         out[at(i, i)] += prior[SCALE, i]
     return whiten(out, n)
 
@@ -85,62 +100,53 @@ def _log_constant(n: int, df: float, strength: float) -> float:
     return log_of_positive(product) + (log_half_rising(low + n // 2) if n % 2 else 0.0)
 
 
-@fused
-def _refresh(n: int, record: np.ndarray, prior: np.ndarray) -> None:
-    cache = record[1 + n + at(n, 0) :]
-    strength, df = prior[STRENGTH, 0] + record[0], prior[DEGREES, 0] + record[0]
+def refresh(record: Vector, prior: Matrix) -> None:
+    """Cache m = m₀ + Σx / κ, W and the predictive's constant. κ and ν grow by one for each row."""
+    n = WIDTH or prior.shape[1]
+    to = offsets(n)
+    strength, df = prior[STRENGTH, 0] + record[COUNT], prior[DEGREES, 0] + record[COUNT]
     for i in range(n):
-        cache[2 + i] = prior[MEAN, i] + record[1 + i] / strength
-    cache[1] = _whiten_posterior(n, record, 1.0, prior, cache[2 + n :])
-    cache[0] = cache[1] + _log_constant(n, df, strength)
+        record[to.center + i] = prior[MEAN, i] + record[SUMS + i] / strength
+    record[to.log_root] = _whiten_scale(n, record, 1.0, prior, record[to.whitener :])
+    record[to.constant] = record[to.log_root] + _log_constant(n, df, strength)
 
 
-def refresh(record: np.ndarray, prior: np.ndarray) -> None:
-    unrolled(_refresh, prior.shape[1], (record, prior))
-
-
-@fused
-def _log_predictive(
-    n: int, records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
-    start = 1 + n + at(n, 0)
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """Student-t: constant · (1 + κ / (κ + 1) · ‖W (x − m)‖²)^(−(ν + 1)/2)."""
+    n = WIDTH or row.size
+    to = offsets(n)
     for k in range(out.size):
-        cache = records[k, start:]
-        strength, df = prior[STRENGTH, 0] + records[k, 0], prior[DEGREES, 0] + records[k, 0]
-        distance = strength * _distance(cache[2 + n :], row, cache[2:], n)
+        record = records[k]
+        strength, df = prior[STRENGTH, 0] + record[COUNT], prior[DEGREES, 0] + record[COUNT]
+        distance = strength * _distance(record[to.whitener :], row, record[to.center :], n)
         if k != own:
-            out[k] += cache[0] - (df + 1) / 2 * log_of_positive(1 + distance / (strength + 1))
+            growth = 1 + distance / (strength + 1)
+            out[k] += record[to.constant] - (df + 1) / 2 * log_of_positive(growth)
         else:
-            # Taking the row out multiplies the scale matrix's determinant by this.
+            # Taking the row out multiplies |Ψ| by this.
             shrink = max(1 - distance / (strength - 1), 1e-16)
-            constant = cache[1] + _log_constant(n, df - 1, strength - 1)
+            constant = record[to.log_root] + _log_constant(n, df - 1, strength - 1)
             out[k] += constant + (df - 1) / 2 * log_of_positive(shrink)
 
 
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
-    unrolled(_log_predictive, row.size, (records, row, prior, own, out))
-
-
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
-    n, count = prior.shape[1], record[0]
-    cache = record[1 + n + at(n, 0) :]
-    prior_df = prior[DEGREES, 0]
-    prior_log_root = -_whiten_posterior(n, record, 0.0, prior, cache[2 + n + at(n, 0) :])
-    total = prior_df * prior_log_root + (prior_df + count) * cache[1] - count * n / 2 * LOG_PI
+def log_marginal(record: Vector, prior: Matrix) -> float:
+    """Γₙ(ν/2) / Γₙ(ν₀/2) · |Ψ₀|^(ν₀/2) / |Ψ|^(ν/2) · (κ₀ / κ)^(n/2) · π^(−count · n/2)."""
+    n, count, prior_df = prior.shape[1], record[COUNT], prior[DEGREES, 0]
+    total = (prior_df + count) * record[offsets(n).log_root] - count * n / 2 * math.log(math.pi)
+    total -= prior_df * _whiten_scale(n, record, 0.0, prior, record[offsets(n).scratch :])
     for i in range(n):
         total += math.lgamma((prior_df + count - i) / 2) - math.lgamma((prior_df - i) / 2)
     return total + n / 2 * math.log(prior[STRENGTH, 0] / (prior[STRENGTH, 0] + count))
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
-    """Bartlett's construction: Σ⁻¹ = (BW)ᵀ(BW), with B a random lower triangle."""
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """V⁻¹ = (BW)ᵀ(BW) for Bartlett's random triangle B, μ ~ N(m, V / κ) and Σ = V + noise."""
     n = prior.shape[1]
-    cache = record[1 + n + at(n, 0) :]
-    whitener, root = cache[2 + n :], cache[2 + n + at(n, 0) :]
-    strength, df = prior[STRENGTH, 0] + record[0], prior[DEGREES, 0] + record[0]
+    to = offsets(n)
+    whitener, root = record[to.whitener :], record[to.scratch :]
+    strength, df = prior[STRENGTH, 0] + record[COUNT], prior[DEGREES, 0] + record[COUNT]
     for i in range(n):
+        atom[i] = record[to.center + i]
         chi = math.sqrt(2 * max(rng.standard_gamma((df - n + 1 + i) / 2), 1e-30))
         for j in range(i + 1):
             root[at(i, j)] = chi * whitener[at(i, j)]
@@ -149,147 +155,104 @@ def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator
             for j in range(k + 1):
                 root[at(i, j)] += normal * whitener[at(k, j)]
     invert(root, n)
-    for i in range(n):
-        atom[i] = cache[2 + i]
     for j in range(n):
         normal = rng.standard_normal() / math.sqrt(strength)
         for i in range(j, n):
             atom[i] += root[at(i, j)] * normal
-    for i in range(n):
-        for j in range(i + 1):
             value = prior[NOISE, i] if i == j else 0.0
             for k in range(j + 1):
                 value += root[at(i, k)] * root[at(j, k)]
-            atom[n + i * n + j] = atom[n + j * n + i] = value
+            atom[_cov(n, i, j)] = atom[_cov(n, j, i)] = value
 
 
 @fused
-def _add_run(
-    n: int,
-    atoms: np.ndarray,
-    kept: np.ndarray,
-    columns: np.ndarray,
-    run: tuple[int, int],
-    scratch: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add the log densities of a run of rows that have only the n columns `kept`."""
-    width, (start, stop) = columns.shape[0], run
-    whitener, scores = scratch[: at(n, 0)], scratch[at(n, 0) :]
-    for k in range(atoms.shape[0]):
-        atom, totals = atoms[k], out[k, start:stop]
-        for i in range(n):
-            for j in range(i + 1):
-                whitener[at(i, j)] = atom[width + kept[i] * width + kept[j]]
-        constant = whiten(whitener, n) - n * LOG_2PI / 2
-        # Up to four columns fit in registers. Further ones take a pass over the rows each.
-        near = min(n, 4)
-        a, b, c, d = kept[0], kept[min(1, n - 1)], kept[min(2, n - 1)], kept[near - 1]
-        xa, xb, xc, xd = (
-            columns[a, start:],
-            columns[b, start:],
-            columns[c, start:],
-            columns[d, start:],
-        )
-        ma, mb, mc, md = atom[a], atom[b], atom[c], atom[d]
-        w0, w1, w2, w3, w4, w5, w6, w7, w8, w9 = _first_ten(whitener)
-        for row in range(stop - start):
-            ra, rb, rc, rd = xa[row] - ma, xb[row] - mb, xc[row] - mc, xd[row] - md
-            distance = (w0 * ra) ** 2
-            if n > 1:
-                distance += (w1 * ra + w2 * rb) ** 2
-            if n > 2:
-                distance += (w3 * ra + w4 * rb + w5 * rc) ** 2
-            if n > 3:
-                distance += (w6 * ra + w7 * rb + w8 * rc + w9 * rd) ** 2
-            totals[row] += constant - distance / 2
-        for i in range(near, n):
-            wa, wb, wc, wd = _first_ten(whitener[at(i, 0) :])[:4]
-            for row in range(stop - start):
-                scores[row] = (
-                    wa * (xa[row] - ma)
-                    + wb * (xb[row] - mb)
-                    + wc * (xc[row] - mc)
-                    + wd * (xd[row] - md)
-                )
-            for j in range(near, i + 1):
-                column, weight, mean = columns[kept[j], start:], whitener[at(i, j)], atom[kept[j]]
-                for row in range(stop - start):
-                    scores[row] += weight * (column[row] - mean)
-            for row in range(stop - start):
-                totals[row] -= scores[row] ** 2 / 2
+def _whiten_marginal(n: int, atom: Vector, row: Vector, out: Vector) -> float:
+    """Fill `out` with W for the cells that `row` has, and 0 elsewhere. Return log |W| / (2π)^(n/2).
+
+    The missing cells are first made independent standard normals, and then dropped.
+    """
+    for i in range(n):
+        for j in range(i + 1):
+            is_missing = math.isnan(row[i]) or math.isnan(row[j])
+            out[at(i, j)] = 1.0 * (i == j) if is_missing else atom[_cov(n, i, j)]
+    total = whiten(out, n)
+    for i in range(n):
+        if math.isnan(row[i]):
+            out[at(i, i)] = 0.0
+        else:
+            total -= LOG_2PI / 2
+    return total
 
 
 @fused
-def _first_ten(w: np.ndarray) -> tuple[float, ...]:
-    """Numbers to keep in registers. Those past the triangle are scratch, and are never used."""
-    return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]
+def _term(whitener: Vector, mean: Vector, i: int, j: int) -> tuple[float, float, int]:
+    """W_ij, μ_j and j. Beyond the diagonal, a term of no weight."""
+    return (whitener[at(i, j)], mean[j], j) if j <= i else (0.0, 0.0, i)
 
 
-@compiled
-def _add_runs(atoms: np.ndarray, columns: np.ndarray, out: np.ndarray, is_one_run: bool) -> None:
-    """Add the log densities of each run of rows that lack the same cells."""
-    width, n_rows = columns.shape
-    kept, scratch = np.empty(width, np.int64), np.empty(at(width, 0) + n_rows + 10)
-    start = 0
-    for stop in range(n_rows if is_one_run else 1, n_rows + 1):
-        same = stop < n_rows
-        for j in range(width if same else 0):
-            same &= math.isnan(columns[j, stop]) == math.isnan(columns[j, start])
-        if same:
-            continue
-        n = 0
-        for j in range(width):
-            kept[n] = j
-            n += columns[j, start] == columns[j, start]
-        if n:
-            unrolled(_add_run, n, (atoms, kept, columns, (start, stop), scratch, out))
-        start = stop
+@fused
+def _subtract_by_passes(w: Vector, mu: Vector, cells: Matrix, scores: Vector, out: Vector) -> None:
+    """Subtract ‖W (x − μ)‖² / 2 for many columns. Each pass over the rows takes four of them."""
+    for i in range(cells.shape[0]):
+        for j in range(0, i + 1 if w[at(i, i)] else 0, 4):
+            (wa, ma, a), (wb, mb, b) = _term(w, mu, i, j), _term(w, mu, i, j + 1)
+            (wc, mc, c), (wd, md, d) = _term(w, mu, i, j + 2), _term(w, mu, i, j + 3)
+            for row in range(out.size):
+                score = wa * (cells[a, row] - ma) + wb * (cells[b, row] - mb)
+                score += wc * (cells[c, row] - mc) + wd * (cells[d, row] - md)
+                score += scores[row] if j else 0.0
+                if j + 4 > i:
+                    out[row] -= score * score / 2
+                else:
+                    scores[row] = score
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
-    width, n_rows = columns.shape
-    patterns, differences = np.zeros(n_rows, np.int64), 0
-    for j in range(width):
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """N(x; μ, Σ), over the cells that are present.
+
+    Σ is factorised for each pattern of holes, so the rows of one pattern are taken together.
+    """
+    n, n_rows, has_holes = WIDTH or columns.shape[0], columns.shape[1], False
+    patterns, members = np.zeros(n_rows, np.int64), np.empty(n_rows, np.int64)
+    for j in range(n):
         for row in range(n_rows):
-            patterns[row] += np.int64(columns[j, row] != columns[j, row]) << (j % 62)
-    for row in range(n_rows):
-        differences |= patterns[row] ^ patterns[0]
-    if not differences:
-        _add_runs(atoms, columns, out, width <= 62)
-        return
-    # Each run factorises every covariance, so rows with the same holes are put together.
-    order, together = np.empty(n_rows, np.int64), np.empty(columns.shape)
-    for row in range(n_rows):
-        place = row
-        while place > 0 and patterns[order[place - 1]] > patterns[row]:
-            order[place], place = order[place - 1], place - 1
-        order[place] = row
-    for j in range(width):
-        for place in range(n_rows):
-            together[j, place] = columns[j, order[place]]
-    densities = np.zeros(out.shape)
-    _add_runs(atoms, together, densities, False)
-    for k in range(out.shape[0]):
-        for place in range(n_rows):
-            out[k, np.uint64(order[place])] += densities[k, place]
+            has_holes |= math.isnan(columns[j, row])
+            patterns[row] = patterns[row] * HASH + 2 * math.isnan(columns[j, row])
+    whitener, scores, densities = np.empty(at(n, 0)), np.empty(n_rows), np.empty(n_rows)
+    cells = np.empty((n, n_rows)) if has_holes else columns
+    for first in range(n_rows if has_holes else 1):
+        pattern, count = patterns[first], 0 if has_holes else n_rows
+        if pattern == DONE:
+            continue
+        for row in range(first, n_rows if has_holes else 0):
+            if patterns[row] == pattern:
+                for j in range(n):
+                    cells[j, count] = 0.0 if math.isnan(columns[j, row]) else columns[j, row]
+                patterns[row], members[count], count = DONE, row, count + 1
+        for k in range(atoms.shape[0]):
+            constant = _whiten_marginal(n, atoms[k], columns[:, first], whitener)
+            by_passes = not WIDTH and count >= 8
+            for i in range(count):
+                distance = 0.0 if by_passes else _distance(whitener, cells[:, i], atoms[k], n)
+                densities[i] = constant - distance / 2
+            if by_passes:
+                _subtract_by_passes(whitener, atoms[k], cells, scores, densities[:count])
+            for i in range(count):
+                out[k, members[i] if has_holes else i] += densities[i]
 
 
 @kernel
-def _latent_covariance(atom: np.ndarray, prior: np.ndarray, out: np.ndarray) -> None:
+def _latent_covariance(atom: Vector, prior: Matrix, out: Vector) -> None:
+    """The triangle of V = Σ − noise."""
     n = prior.shape[1]
     for i in range(n):
         for j in range(i + 1):
-            out[at(i, j)] = atom[n + i * n + j]
+            out[at(i, j)] = atom[_cov(n, i, j)]
         out[at(i, i)] -= prior[NOISE, i]
 
 
 @kernel
-def _condition(
-    atom: np.ndarray, values: np.ndarray, prior: np.ndarray, gain: np.ndarray, root: np.ndarray
-) -> None:
+def _condition(atom: Vector, values: Vector, prior: Matrix, gain: Matrix, root: Vector) -> None:
     """The latent row is μ + gain·(values − μ) + root·N(0, I), given the cells that are present.
 
     They are taken in one at a time, as by a Kalman filter. The last row of `gain` is scratch.
@@ -305,7 +268,7 @@ def _condition(
             continue
         for i in range(n):
             covariances[i] = root[at(max(i, seen), min(i, seen))]
-        variance = max(covariances[seen] + prior[NOISE, seen], 1e-15 * atom[n + seen * n + seen])
+        variance = max(covariances[seen] + prior[NOISE, seen], 1e-15 * atom[_cov(n, seen, seen)])
         for j in range(seen + 1):
             surprise = ((j == seen) - gain[seen, j]) / variance
             for i in range(n):
@@ -315,23 +278,18 @@ def _condition(
                 root[at(i, j)] -= covariances[i] * covariances[j] / variance
     # A cell seen without noise has only rounding error left, which must not become a pivot.
     for i in range(n):
-        root[at(i, i)] = max(root[at(i, i)], 0.0) + 1e-14 * atom[n + i * n + i]
+        root[at(i, i)] = max(root[at(i, i)], 0.0) + 1e-14 * atom[_cov(n, i, i)]
     cholesky(root, n)
 
 
-@fused
-def _complete(
-    n: int,
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
-    rng: Generator,
+def complete(
+    atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
-    (gains, roots, normals), spare = scratch, atoms.shape[0]
-    noisy = False
+    """Draw each latent row from N(μ, V), given the cells that are present, which add the noise."""
+    # Each atom's conditional for a full row, and a spare for a row with missing cells.
+    n, spare = WIDTH or prior.shape[1], atoms.shape[0]
+    gains, roots = np.empty((spare + 1, n + 1, n)), np.empty((spare + 1, at(n, 0)))
+    normals, noisy = np.empty(n), False
     for j in range(n):
         noisy |= prior[NOISE, j] > 0
     for k in range(spare if noisy else 0):
@@ -357,21 +315,8 @@ def _complete(
             rows[row, i] = value[i] if is_exact else atom[i] + latent
 
 
-def complete(
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    rng: Generator,
-) -> None:
-    # Each atom's conditional for a full row, and a spare for a row with missing cells.
-    n, count = prior.shape[1], atoms.shape[0] + 1
-    scratch = np.empty((count, n + 1, n)), np.empty((count, at(n, 0))), np.empty(n)
-    unrolled(_complete, n, (atoms, labels, values, prior, rows, scratch, rng))
-
-
-def learn(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> None:
+def learn(atoms: Matrix, prior: Matrix, rng: Generator) -> None:
+    """Slice-sample (Neal 2003) Ψ₀'s diagonal given Σ V⁻¹, and κ₀ given the means' distances."""
     n, n_atoms = prior.shape[1], atoms.shape[0]
     whitener, precisions, distances = np.empty(at(n, 0)), np.zeros(n), 0.0
     for k in range(n_atoms):
@@ -381,15 +326,10 @@ def learn(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> None:
         for i in range(n):
             for j in range(i + 1):
                 precisions[j] += whitener[at(i, j)] ** 2
-    for j in range(n if prior[SCALE_MEDIAN, 0] > 0 else 0):
-        power, floor = n_atoms * prior[DEGREES, 0] / 2, prior[FIXED_SCALE + j, j]
-        prior[SCALE, j] = update_scale(
-            prior[SCALE, j], prior[SCALE_MEDIAN, j], power, precisions[j] / 2, floor, rng
-        )
-    if prior[STRENGTH_MEDIAN, 0] > 0:
-        prior[STRENGTH, 0] = update_scale(
-            prior[STRENGTH, 0], prior[STRENGTH_MEDIAN, 0], n_atoms * n / 2, distances / 2, 0.0, rng
-        )
+    power = n_atoms * prior[DEGREES, 0] / 2
+    for j in range(n):
+        gaussian.learn_scale(prior, j, power, precisions[j] / 2, prior[FIXED_SCALE + j, j], rng)
+    gaussian.learn_strength(prior, 0, n_atoms * n, distances, rng)
 
 
 KERNELS = Kernels(add, log_marginal, draw, log_likelihood, complete, refresh, log_predictive, learn)

@@ -1,124 +1,108 @@
-"""Independent normal columns, each with a normal-inverse-gamma prior."""
+"""Independent normal columns, each with a normal-inverse-gamma prior.
+
+Given a cluster's rows, a column's posterior has a mean m, a strength κ, a shape a and a scale b.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numba.extending import register_jitable
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from pymc.logprob.transforms import Transform
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
-from hdpzoo.distributions.custom import custom
-from hdpzoo.families.base import Kernels, Layout, Scope, per_column
-from hdpzoo.families.gaussian import (
-    DEGREES,
-    FIXED_SCALE,
-    MEAN,
-    NOISE,
-    SCALE,
-    SCALE_MEDIAN,
-    STRENGTH,
-    STRENGTH_MEDIAN,
-    Gaussian,
-)
+from hdpzoo.families import gaussian
+from hdpzoo.families.base import COUNT, WIDTH, Kernels, Layout, Matrix, Scope, Vector, per_column
+from hdpzoo.families.gaussian import DEGREES, FIXED_SCALE, MEAN, NOISE, SCALE, STRENGTH, Gaussian
 from hdpzoo.families.students import log_student
-from hdpzoo.kernels.exponentials import log_half_rising, log_of_positive
-from hdpzoo.kernels.hyperparameters import update_scale
-from hdpzoo.kernels.jit import fused, unrolled
+from hdpzoo.kernels.exponentials import LOG_2PI, log_half_rising, log_of_positive, times
+from hdpzoo.kernels.jit import fused
 
-LOG_2PI = math.log(2 * math.pi)
+SUMS = 1  # each column's sum about the prior mean follows the count
 
-# A record holds the count, and each column's sum and sum of squares about the prior mean. It caches
-# the predictive Student-t's log constant, the same for a row that is to be left out, and each
-# column's posterior mean and inverse squared width.
+
+class Offsets(NamedTuple):
+    """Where the other parts of a record start. The cache begins at `constant`."""
+
+    squares: int  # each column's sum of squares about the prior mean
+    constant: int  # the log of the predictive's constant factor
+    own_constant: int  # the same, for a row that is to be left out
+    centers: int  # each column's m
+    precisions: int  # each column's κ / (2b (κ + 1))
+
+
+@register_jitable
+def _offsets(n: int) -> Offsets:
+    cache = SUMS + 2 * n
+    return Offsets(SUMS + n, cache, cache + 1, cache + 2, cache + 2 + n)
 
 
 @fused
-def _posterior(record: np.ndarray, prior: np.ndarray, j: int) -> tuple[float, float, float]:
-    """Column j's posterior mean, strength and scale."""
-    strength = prior[STRENGTH, j] + record[0]
-    shift = record[1 + 2 * j] / strength
-    scatter = max(record[2 + 2 * j] - shift * record[1 + 2 * j], 0.0)
+def _posterior(record: Vector, prior: Matrix, j: int) -> tuple[float, float, float]:
+    """Column j's m = m₀ + Σx / κ, κ = κ₀ + n and b = b₀ + (Σx² − (Σx)² / κ) / 2."""
+    strength = prior[STRENGTH, j] + record[COUNT]
+    shift = record[SUMS + j] / strength
+    scatter = max(record[_offsets(prior.shape[1]).squares + j] - shift * record[SUMS + j], 0.0)
     return prior[MEAN, j] + shift, strength, prior[FIXED_SCALE, j] + prior[SCALE, j] + scatter / 2
 
 
-@fused
-def _times(log_part: float, product: float, factor: float) -> tuple[float, float]:
-    """Multiply exp(log_part)·product by a factor, taking a log only when overflow is near."""
-    if 1e-100 < product < 1e100 and 1e-200 < factor < 1e200:
-        return log_part, product * factor
-    return log_part + math.log(product) + math.log(factor), 1.0
-
-
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    record[0] += sign
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Add 1, x and x², with x measured from the prior mean."""
+    record[COUNT] += sign
     for j in range(row.size):
         centred = row[j] - prior[MEAN, j]
-        record[1 + 2 * j] += sign * centred
-        record[2 + 2 * j] += sign * centred * centred
+        record[SUMS + j] += sign * centred
+        record[_offsets(row.size).squares + j] += sign * centred * centred
 
 
-def refresh(record: np.ndarray, prior: np.ndarray) -> None:
-    width = prior.shape[1]
-    cache, shape = record[1 + 2 * width :], prior[DEGREES, 0] + record[0] / 2
+def refresh(record: Vector, prior: Matrix) -> None:
+    """Cache the predictive, whose constant is Π Γ(a + ½) / Γ(a) · √(precision / π)."""
+    n, shape = prior.shape[1], prior[DEGREES, 0] + record[COUNT] / 2
+    to = _offsets(n)
     log_part, product, log_own, own = 0.0, 1.0, 0.0, 1.0
-    for j in range(width):
+    for j in range(n):
         mean, strength, scale = _posterior(record, prior, j)
-        cache[2 + 2 * j] = mean
-        cache[3 + 2 * j] = strength / (2 * scale * (strength + 1))
-        log_part, product = _times(log_part, product, cache[3 + 2 * j] / math.pi)
-        if record[0] > 0:
-            factor = (
-                (shape - 0.5) ** 2
-                * _without_one(record, prior, j)
-                / (2 * math.pi * scale * strength)
-            )
-            log_own, own = _times(log_own, own, factor)
-    gammas = width * log_half_rising(shape)
-    cache[0] = (log_part + log_of_positive(product)) / 2 + gammas
-    cache[1] = (log_own + log_of_positive(own)) / 2 - gammas
+        precision = strength / (2 * scale * (strength + 1))
+        record[to.centers + j], record[to.precisions + j] = mean, precision
+        log_part, product = times(log_part, product, precision / math.pi)
+        if record[COUNT] > 0:
+            fewer = prior[STRENGTH, j] + (record[COUNT] - 1)
+            factor = (shape - 0.5) ** 2 * fewer / (2 * math.pi * scale * strength)
+            log_own, own = times(log_own, own, factor)
+    gammas = n * log_half_rising(shape)
+    record[to.constant] = (log_part + log_of_positive(product)) / 2 + gammas
+    record[to.own_constant] = (log_own + log_of_positive(own)) / 2 - gammas
 
 
-@fused
-def _without_one(record: np.ndarray, prior: np.ndarray, j: int) -> float:
-    """Column j's strength with one row fewer."""
-    return prior[STRENGTH, j] + (record[0] - 1)
-
-
-@fused
-def _log_predictive(
-    width: int, records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
-    start = 1 + 2 * width
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """Student-t: constant · Π (1 + precision · (x − m)²)^(−a − ½)."""
+    n = WIDTH or row.size
+    to = _offsets(n)
     for k in range(out.size):
         log_part, product = 0.0, 1.0
-        for j in range(width):
-            distance = (row[j] - records[k, start + 2 + 2 * j]) ** 2 * records[k, start + 3 + 2 * j]
+        for j in range(n):
+            distance = (row[j] - records[k, to.centers + j]) ** 2 * records[k, to.precisions + j]
             factor = 1 + distance
             if k == own:
-                # Taking the row out multiplies the posterior scale by this.
-                strength = _without_one(records[k], prior, j)
-                factor = max(1 - distance * (strength + 2) / strength, 1e-16)
-            log_part, product = _times(log_part, product, factor) if j else (0.0, factor)
-        shape = prior[DEGREES, 0] + records[k, 0] / 2
+                # Taking the row out multiplies b by this.
+                fewer = prior[STRENGTH, j] + (records[k, COUNT] - 1)
+                factor = max(1 - distance * (fewer + 2) / fewer, 1e-16)
+            log_part, product = times(log_part, product, factor) if j else (0.0, factor)
+        shape = prior[DEGREES, 0] + records[k, COUNT] / 2
+        constant = records[k, to.own_constant if k == own else to.constant]
         power = shape - 0.5 if k == own else -shape - 0.5
-        out[k] += records[k, start + (k == own)] + power * (log_part + log_of_positive(product))
+        out[k] += constant + power * (log_part + log_of_positive(product))
 
 
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
-    unrolled(_log_predictive, row.size, (records, row, prior, own, out))
-
-
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
-    width, count, prior_shape = prior.shape[1], record[0], prior[DEGREES, 0]
+def log_marginal(record: Vector, prior: Matrix) -> float:
+    """Π Γ(a) / Γ(a₀) · b₀^a₀ / b^a · √(κ₀ / κ) · (2π)^(−n/2), where a = a₀ + n / 2."""
+    width, count, prior_shape = prior.shape[1], record[COUNT], prior[DEGREES, 0]
     shape = prior_shape + count / 2
     total = width * (math.lgamma(shape) - math.lgamma(prior_shape) - count * LOG_2PI / 2)
     for j in range(width):
@@ -128,93 +112,56 @@ def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
     return total
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
-    width = prior.shape[1]
-    for j in range(width):
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """v ~ InverseGamma(a, b), μ ~ N(m, v / κ) and σ² = v + noise."""
+    mu, sigma = atom, atom[prior.shape[1] :]
+    for j in range(sigma.size):
         mean, strength, scale = _posterior(record, prior, j)
-        variance = scale / max(rng.standard_gamma(prior[DEGREES, 0] + record[0] / 2), 1e-100)
-        atom[j] = mean + math.sqrt(variance / strength) * rng.standard_normal()
-        atom[width + j] = math.sqrt(variance + prior[NOISE, j])
+        variance = scale / max(rng.standard_gamma(prior[DEGREES, 0] + record[COUNT] / 2), 1e-100)
+        mu[j] = mean + math.sqrt(variance / strength) * rng.standard_normal()
+        sigma[j] = math.sqrt(variance + prior[NOISE, j])
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
-    width = columns.shape[0]
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """Π N(x; μ, σ²), over the cells that are present."""
     for k in range(atoms.shape[0]):
-        for j in range(width):
-            mean, inverse = atoms[k, j], 1 / atoms[k, width + j]
+        mu, sigma = atoms[k], atoms[k, columns.shape[0] :]
+        for j in range(sigma.size):
+            mean, inverse = mu[j], 1 / sigma[j]
             constant = math.log(inverse) - LOG_2PI / 2
             for i in range(columns.shape[1]):
                 score = (columns[j, i] - mean) * inverse
                 out[k, i] += constant - score * score / 2 if score == score else 0.0
 
 
-@fused
-def _latent_variance(atom: np.ndarray, prior: np.ndarray, j: int) -> float:
-    return max(atom[prior.shape[1] + j] ** 2 - prior[NOISE, j], 1e-15 * prior[NOISE, j])
-
-
 def complete(
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    rng: Generator,
+    atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
+    """Draw each latent value from N(μ, v), given its rounded value if that is present."""
     for i in range(labels.size):
-        atom = atoms[labels[i]]
-        for j in range(values.shape[1]):
+        mu, sigma = atoms[labels[i]], atoms[labels[i], values.shape[1] :]
+        for j in range(sigma.size):
             value, noise = values[i, j], prior[NOISE, j]
-            variance = _latent_variance(atom, prior, j)
+            variance = gaussian.latent_variance(sigma[j], noise)
             if value != value:
-                rows[i, j] = atom[j] + math.sqrt(variance) * rng.standard_normal()
+                rows[i, j] = mu[j] + math.sqrt(variance) * rng.standard_normal()
             elif noise > 0:
-                trust = variance / (variance + noise)
-                spread = math.sqrt(trust * noise)
-                rows[i, j] = atom[j] + trust * (value - atom[j]) + spread * rng.standard_normal()
+                rows[i, j] = gaussian.draw_latent(value, mu[j], variance, noise, rng)
 
 
-def learn(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> None:
-    n_atoms = atoms.shape[0]
-    for j in range(prior.shape[1]):
+def learn(atoms: Matrix, prior: Matrix, rng: Generator) -> None:
+    """Slice-sample (Neal 2003) each column's b₀ given Σ 1/v, and its κ₀ given Σ (μ − m₀)² / v."""
+    n_atoms, n = atoms.shape[0], prior.shape[1]
+    for j in range(n):
         precisions, distances = 0.0, 0.0
         for k in range(n_atoms):
-            precision = 1 / _latent_variance(atoms[k], prior, j)
+            mu, sigma = atoms[k, j], atoms[k, n + j]
+            precision = 1 / gaussian.latent_variance(sigma, prior[NOISE, j])
             precisions += precision
-            distances += precision * (atoms[k, j] - prior[MEAN, j]) ** 2
-        if prior[SCALE_MEDIAN, j] > 0:
-            power, floor = n_atoms * prior[DEGREES, 0], prior[FIXED_SCALE, j]
-            prior[SCALE, j] = update_scale(
-                prior[SCALE, j], prior[SCALE_MEDIAN, j], power, precisions, floor, rng
-            )
-        if prior[STRENGTH_MEDIAN, j] > 0:
-            prior[STRENGTH, j] = update_scale(
-                prior[STRENGTH, j], prior[STRENGTH_MEDIAN, j], n_atoms / 2, distances / 2, 0.0, rng
-            )
-
-
-class LogExcessVariance(Transform):
-    """Maps a standard deviation σ to log(σ² − noise)."""
-
-    name = "logexcess"
-    ndim_supp = 0
-
-    def __init__(self, noise: np.ndarray) -> None:
-        self.noise = noise
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.log(value**2 - self.noise)
-
-    def forward_array(self, value: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(value * value - self.noise, 1e-15 * self.noise))
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return pt.sqrt(pt.exp(value) + self.noise)
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        return value - pt.log(2 * self.backward(value))
+            distances += precision * (mu - prior[MEAN, j]) ** 2
+        power = n_atoms * prior[DEGREES, 0]
+        gaussian.learn_scale(prior, j, power, precisions, prior[FIXED_SCALE, j], rng)
+        gaussian.learn_strength(prior, j, n_atoms, distances, rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -274,43 +221,21 @@ class Normal(Gaussian):
             latent=bool(self.noise.any()),
         )
 
-    def log_predictive(
-        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
+    def log_predictive(self, records: Matrix, prior: Matrix, values: Matrix) -> Matrix:
         """A Student-t for each cell that is present, plus its rounding."""
-        cached = records[:, None, 3 + 2 * values.shape[1] :]
-        df = 2 * prior[DEGREES, 0] + records[:, :1, None]
-        means, precisions = cached[..., 0::2], df * cached[..., 1::2]
+        to, df = _offsets(values.shape[1]), 2 * prior[DEGREES, 0] + records[:, COUNT, None, None]
+        means = records[:, None, to.centers : to.precisions]
+        precisions = df * records[:, None, to.precisions :]
         scores = np.nan_to_num(values - means) * np.sqrt(precisions)
         logs = log_student(scores[..., None], (self.noise * precisions)[..., None], df)
         return (logs + np.log(precisions) / 2).sum(axis=-1, where=~np.isnan(values))
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         learned_scale, strength = self._hyperpriors(scope, self.mean_strength, ("column",))
-        shape, noise = np.float64(self.shape), self.noise
-        dims = scope.dims("component", "column")
-
-        def logp(sigma: TensorVariable, scale: TensorVariable) -> TensorVariable:
-            variance = sigma**2 - noise
-            density = shape * pt.log(scale / variance) - scale / variance - math.lgamma(shape)
-            return pt.where(
-                (variance > 0) & (sigma > 0), density + pt.log(2 * sigma / variance), -np.inf
-            )
-
-        sigma = custom(
-            scope.name("sigma"),
-            pt.broadcast_to(self.scale + learned_scale, scope.shape("component", "column")),
-            label="RootInverseGamma",
-            draw=lambda scale: pt.sqrt(pm.InverseGamma.dist(shape, scale) + noise),
-            logp=logp,
-            start=lambda scale: pt.sqrt(scale / shape + noise),
-            default_transform=LogExcessVariance(noise),
-            dims=dims,
-        )
-        mu = pm.Normal(
-            scope.name("mu"), self.mean, pt.sqrt((sigma**2 - noise) / strength), dims=dims
-        )
-        return mu, sigma
+        shape, scale, noise = np.float64(self.shape), self.scale + learned_scale, self.noise
+        sigma = gaussian.root_inverse_gamma(scope, "sigma", shape, scale, noise, "column")
+        spread, dims = pt.sqrt((sigma**2 - noise) / strength), scope.dims("component", "column")
+        return pm.Normal(scope.name("mu"), self.mean, spread, dims=dims), sigma
 
     def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         mu, sigma = parameters

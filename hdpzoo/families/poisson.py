@@ -14,67 +14,83 @@ from pytensor.tensor import TensorVariable
 from scipy.special import gammaln
 
 from hdpzoo.data.columns import Column
-from hdpzoo.families.base import Family, Kernels, Layout, Scope, is_count, per_column
+from hdpzoo.families.base import (
+    COUNT,
+    Family,
+    Kernels,
+    Layout,
+    Matrix,
+    Scope,
+    Vector,
+    is_count,
+    per_column,
+)
 from hdpzoo.kernels.draws import draw_log_gamma
 from hdpzoo.kernels.factorials import log_factorial
+from hdpzoo.kernels.jit import fused
 
-SHAPE, RATE = range(2)
+SHAPE, RATE = range(2)  # the rows of the prior
+# After its count, a record holds the sum of log factorials and each column's total. It caches each
+# column's `_constant`, then each one's log(rate + 1).
+LOG_FACTORIALS, TOTALS = 1, 2
 
-# A record holds the count, the sum of log factorials, and each column's total. For each column it
-# caches the log probability of a zero, less log Γ(shape), and the log of the rate plus one.
+
+@fused
+def _constant(shape: float, rate: float) -> float:
+    """log (rate / (rate + 1))^shape / Γ(shape), the part of the predictive that is free of x."""
+    return -shape * math.log1p(1 / rate) - math.lgamma(shape)
 
 
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    record[0] += sign
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Add 1, log x! and x."""
+    record[COUNT] += sign
     for j in range(row.size):
-        record[1] += sign * log_factorial(row[j])
-        record[2 + j] += sign * row[j]
+        record[LOG_FACTORIALS] += sign * log_factorial(row[j])
+        record[TOTALS + j] += sign * row[j]
 
 
-def refresh(record: np.ndarray, prior: np.ndarray) -> None:
-    width = prior.shape[1]
-    cache = record[2 + width :]
-    for j in range(width):
-        shape, rate = prior[SHAPE, j] + record[2 + j], prior[RATE, j] + record[0]
-        cache[2 * j] = -shape * math.log1p(1 / rate) - math.lgamma(shape)
-        cache[2 * j + 1] = math.log1p(rate)
+def refresh(record: Vector, prior: Matrix) -> None:
+    """Cache the predictive, at the posterior's shape = shape₀ + Σx and rate = rate₀ + n."""
+    n = prior.shape[1]
+    constants, slopes = TOTALS + n, TOTALS + 2 * n
+    for j in range(n):
+        shape, rate = prior[SHAPE, j] + record[TOTALS + j], prior[RATE, j] + record[COUNT]
+        record[constants + j], record[slopes + j] = _constant(shape, rate), math.log1p(rate)
 
 
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """Negative binomial: Π constant · Γ(shape + x) / ((rate + 1)ˣ x!)."""
+    constants, slopes = TOTALS + row.size, TOTALS + 2 * row.size
     for j in range(row.size):
-        value, cached = row[j], 2 + row.size + 2 * j
-        divisor = log_factorial(value)
+        value, divisor = row[j], log_factorial(row[j])
         for k in range(out.size):
-            total, constant, slope = records[k, 2 + j], records[k, cached], records[k, cached + 1]
+            shape = prior[SHAPE, j] + (records[k, TOTALS + j] - (k == own) * value)
+            constant, slope = records[k, constants + j], records[k, slopes + j]
             if k == own:
-                total, rate = total - value, prior[RATE, j] + (records[k, 0] - 1)
-                shape = prior[SHAPE, j] + total
-                constant = -shape * math.log1p(1 / rate) - math.lgamma(shape)
-                slope = math.log1p(rate)
-            rising = math.lgamma(prior[SHAPE, j] + total + value)
-            out[k] += constant + rising - value * slope - divisor
+                rate = prior[RATE, j] + (records[k, COUNT] - 1)
+                constant, slope = _constant(shape, rate), math.log1p(rate)
+            out[k] += constant + math.lgamma(shape + value) - value * slope - divisor
 
 
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
-    total = -record[1]
+def log_marginal(record: Vector, prior: Matrix) -> float:
+    """Π Γ(shape) / Γ(shape₀) · rate₀^shape₀ / rate^shape, over Π x!."""
+    total = -record[LOG_FACTORIALS]
     for j in range(prior.shape[1]):
-        shape, rate = prior[SHAPE, j] + record[2 + j], prior[RATE, j] + record[0]
+        shape, rate = prior[SHAPE, j] + record[TOTALS + j], prior[RATE, j] + record[COUNT]
         total += math.lgamma(shape) - shape * math.log(rate)
         total -= math.lgamma(prior[SHAPE, j]) - prior[SHAPE, j] * math.log(prior[RATE, j])
     return total
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """λ ~ Gamma(shape₀ + Σx, rate₀ + n)."""
     for j in range(atom.size):
-        gamma = math.exp(draw_log_gamma(prior[SHAPE, j] + record[2 + j], rng))
-        atom[j] = max(gamma / (prior[RATE, j] + record[0]), 1e-300)
+        gamma = math.exp(draw_log_gamma(prior[SHAPE, j] + record[TOTALS + j], rng))
+        atom[j] = max(gamma / (prior[RATE, j] + record[COUNT]), 1e-300)
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """Π λˣ exp(−λ) / x!, over the cells that are present."""
     log_factorials = np.empty(columns.shape[1])
     for j in range(columns.shape[0]):
         for i in range(columns.shape[1]):
@@ -87,13 +103,9 @@ def log_likelihood(
 
 
 def complete(
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    rng: Generator,
+    atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
+    """Draw each missing cell from Poisson(λ)."""
     for i in range(labels.size):
         for j in range(values.shape[1]):
             if values[i, j] != values[i, j]:
@@ -138,12 +150,10 @@ class Poisson(Family):
             parameters={"rate": ("column",)},
         )
 
-    def log_predictive(
-        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
+    def log_predictive(self, records: Matrix, prior: Matrix, values: Matrix) -> Matrix:
         """A negative binomial for each cell that is present."""
-        shape = prior[SHAPE] + records[:, None, 2 : 2 + values.shape[1]]
-        rate = prior[RATE] + records[:, None, :1]
+        shape = prior[SHAPE] + records[:, None, TOTALS : TOTALS + values.shape[1]]
+        rate = prior[RATE] + records[:, COUNT, None, None]
         logs = gammaln(shape + values) - gammaln(shape) - gammaln(values + 1)
         return np.nansum(logs - shape * np.log1p(1 / rate) - values * np.log1p(rate), axis=-1)
 

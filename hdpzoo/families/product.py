@@ -22,11 +22,12 @@ from hdpzoo.families.registry import choose_family, family_from_json, family_to_
 
 type FamilyLike = Family | str | Mapping[Any, Family | str] | None
 
-# Numeric columns share a full covariance only up to this many, and given this many rows for each.
+# Numeric columns get a full covariance only up to this many, and given this many rows for each.
 MAX_JOINT_COLUMNS = 16
 MIN_ROWS_PER_JOINT_COLUMN = 3
 
 MAX_SUMMARISED = 17
+INDEPENDENT = (Normal, Poisson, Bernoulli, Categorical)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,14 +165,9 @@ def _requests(frame: Frame, family: FamilyLike) -> list[tuple[Family, list[str]]
                 raise ValueError(f"`family` names the column {name!r}, {problem}.")
             free.remove(name)
         chosen = choose_family(choice)
-        # Independent columns asked for by name share one variable, which keeps the graph small.
-        shared = isinstance(choice, str) and type(chosen) in (
-            Normal,
-            Poisson,
-            Bernoulli,
-            Categorical,
-        )
-        requests.setdefault((chosen.name,) if shared else id(key), (chosen, []))[1].extend(names)
+        # Independent columns asked for by name get one variable, which keeps the graph small.
+        joins = isinstance(choice, str) and type(chosen) in INDEPENDENT
+        requests.setdefault((chosen.name,) if joins else id(key), (chosen, []))[1].extend(names)
     return [request for request in requests.values() if request[1]]
 
 

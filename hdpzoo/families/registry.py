@@ -23,12 +23,12 @@ def choose_family(choice: Any) -> Family:
     """A family as it is, or by name. A name that the package uses always means the package's."""
     if isinstance(choice, Family):
         return choice
-    offered = {name: cls for (name, _), cls in FAMILIES.items() if cls.is_offered}
-    offered |= {cls.name: cls for cls in FAMILIES.values() if cls.is_offered and not cls.module}
-    if isinstance(choice, str) and choice.lower() in offered:
-        return offered[choice.lower()]()
+    public = {name: cls for (name, _), cls in FAMILIES.items() if cls.is_public}
+    public |= {cls.name: cls for cls in FAMILIES.values() if cls.is_public and not cls.module}
+    if isinstance(choice, str) and choice.lower() in public:
+        return public[choice.lower()]()
     raise ValueError(
-        f"`family` must be a family such as hz.Normal(), one of {sorted(offered)}, or a dict of "
+        f"`family` must be a family such as hz.Normal(), one of {sorted(public)}, or a dict of "
         f"these by column; got {choice!r}."
     )
 

@@ -2,7 +2,7 @@
 
 A response's columns are the response, an offset, then the terms of the design. The kernels see them
 standardised, and the terms in an orthonormal basis. A cluster's coefficients are drawn around a
-shared `coefficient_mean`, with a `coefficient_strength` each. Both are learned, unless `strength`
+common `coefficient_mean`, with a `coefficient_strength` each. Both are learned, unless `strength`
 is given: the mean is then zero.
 """
 
@@ -18,8 +18,8 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
 from hdpzoo.families.base import Family, Layout, Scope
+from hdpzoo.families.gaussian import log_normal
 from hdpzoo.families.regression_basis import Basis, orthonormal_basis
-from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA
 
 RESPONSE, OFFSET, TERMS = range(3)  # the columns
 # The first rows of the prior, which has a column for each coefficient. Each family adds its own.
@@ -42,7 +42,7 @@ class Response(Family, abstract=True):
     strength_median: float = 1.0
 
     kinds = ("number", "boolean", "category")
-    is_offered = False
+    is_public = False
     line_column: ClassVar[tuple[int, float]]  # the column that takes in the line, and its sign
     mean_spread: ClassVar[float]  # the prior standard deviation of `coefficient_mean`
 
@@ -104,7 +104,7 @@ class Response(Family, abstract=True):
 
     @abstractmethod
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        """The (atom, row) expected responses in the data's units, or (atom, class, row) shares."""
+        """The (atom, row) expected responses in the data's units, or (atom, class, row) chances."""
 
     @abstractmethod
     def global_fit(self, rows: np.ndarray) -> np.ndarray:
@@ -127,16 +127,16 @@ class Response(Family, abstract=True):
         labels = [column.name for column in columns[TERMS:]]
         if self.n_predictors > 1:
             labels = [f"{i + 1}: {label}" for i in range(self.n_predictors) for label in labels]
-        shared = [0.0, self.strength, 0.0, 0.0]
+        common = [0.0, self.strength, 0.0, 0.0]
         if self.strength is None:
-            shared = [0.0, self.strength_median, self.mean_spread**-2, self.strength_median]
+            common = [0.0, self.strength_median, self.mean_spread**-2, self.strength_median]
             learned = {
                 "coefficient_mean": (MEAN, ("coefficient",)),
                 "coefficient_strength": (STRENGTH, ("coefficient",)),
                 **learned,
             }
         return Layout(
-            prior=np.outer(np.array([*shared, *own], dtype=float), np.ones(len(labels))),
+            prior=np.outer(np.array([*common, *own], dtype=float), np.ones(len(labels))),
             n_statistics=sizes[0],
             n_cached=sizes[1],
             parameters={COEFFICIENTS: ("coefficient",), **parameters},
@@ -151,7 +151,9 @@ class Response(Family, abstract=True):
         if self.strength is None:
             dims = scope.dims("coefficient")
             mean = pm.Normal(scope.name("coefficient_mean"), 0.0, self.mean_spread, dims=dims)
-            strength = log_normal(scope, "coefficient_strength", self.strength_median, dims)
+            strength = log_normal(
+                scope, "coefficient_strength", self.strength_median, "coefficient"
+            )
         dims = scope.dims("component", "coefficient")
         return pm.Normal(scope.name(COEFFICIENTS), mean, (variance / strength) ** 0.5, dims=dims)
 
@@ -159,8 +161,3 @@ class Response(Family, abstract=True):
 def unless_identity(basis: np.ndarray) -> np.ndarray | None:
     """A basis, or None if it would change nothing."""
     return None if np.allclose(basis, np.eye(len(basis)), 0, 1e-12) else basis
-
-
-def log_normal(scope: Scope, name: str, median: float, dims: Any = None) -> TensorVariable:
-    """Add a scale under the prior that `update_scale` assumes."""
-    return pm.LogNormal(scope.name(name), np.log(median), SCALE_PRIOR_SIGMA, dims=dims)

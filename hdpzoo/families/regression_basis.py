@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-ROUNDING = 1e-13  # a term is redundant if less than this share of what went into it is left
+ROUNDING = 1e-13  # a term is redundant if less than this fraction of what went into it is left
 
 
 class Basis(NamedTuple):

@@ -1,7 +1,4 @@
-"""The covariates of the textbook DP-GLM: a known precision around each cluster's centre.
-
-A record holds the count, each column's sum, and the sum of all squares.
-"""
+"""The covariates of the textbook DP-GLM: a known precision τ around each cluster's centre."""
 
 import math
 from collections.abc import Sequence
@@ -14,39 +11,43 @@ from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
-from hdpzoo.families.base import Family, Kernels, Layout, Scope
+from hdpzoo.families.base import COUNT, Family, Kernels, Layout, Matrix, Scope, Vector
+from hdpzoo.kernels.exponentials import LOG_2PI
 
-CENTER, COVARIATE = range(2)  # the rows of the prior, which hold those precisions
+CENTER, COVARIATE = range(2)  # the rows of the prior, which hold the precisions τ₀ and τ
+SQUARES, SUMS = 1, 2  # after a record's count: the sum of all squares, and each column's sum
 
 
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    record[0] += sign
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Add 1, x and x²."""
+    record[COUNT] += sign
     for j in range(row.size):
-        record[1 + j] += sign * row[j]
-        record[1 + row.size] += sign * row[j] * row[j]
+        record[SUMS + j] += sign * row[j]
+        record[SQUARES] += sign * row[j] * row[j]
 
 
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
+def log_marginal(record: Vector, prior: Matrix) -> float:
+    """Π (τ / 2π)^(n/2) · √(τ₀ / τₙ) · exp(((τ Σx)² / τₙ − τ Σx²) / 2), for τₙ = τ₀ + nτ."""
     width, center, covariate = prior.shape[1], prior[CENTER, 0], prior[COVARIATE, 0]
-    precision = center + record[0] * covariate
-    total = width * (record[0] * math.log(covariate / (2 * math.pi)) + math.log(center / precision))
+    precision = center + record[COUNT] * covariate
+    total = width * (record[COUNT] * (math.log(covariate) - LOG_2PI) + math.log(center / precision))
     for j in range(width):
-        total += (covariate * record[1 + j]) ** 2 / precision
-    return (total - covariate * record[1 + width]) / 2
+        total += (covariate * record[SUMS + j]) ** 2 / precision
+    return (total - covariate * record[SQUARES]) / 2
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
-    precision = prior[CENTER, 0] + record[0] * prior[COVARIATE, 0]
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """μ ~ N(τ Σx / τₙ, 1 / τₙ)."""
+    precision = prior[CENTER, 0] + record[COUNT] * prior[COVARIATE, 0]
     for j in range(atom.size):
-        mean = prior[COVARIATE, 0] * record[1 + j] / precision
+        mean = prior[COVARIATE, 0] * record[SUMS + j] / precision
         atom[j] = mean + rng.standard_normal() / math.sqrt(precision)
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """Π N(x; μ, 1 / τ)."""
     precision = prior[COVARIATE, 0]
-    constant = math.log(precision / (2 * math.pi))
+    constant = math.log(precision) - LOG_2PI
     for k in range(atoms.shape[0]):
         for j in range(columns.shape[0]):
             for i in range(columns.shape[1]):
@@ -60,7 +61,7 @@ class Centers(Family):
     center: float = 1.0
     covariate: float = 1.0
 
-    is_offered = False
+    is_public = False
     kernels = Kernels(add, log_marginal, draw, log_likelihood)
 
     def layout(self, columns: Sequence[Column]) -> Layout:

@@ -1,4 +1,4 @@
-"""Counts and classes as responses. Their priors are not conjugate, so clusters hold their atoms."""
+"""Counts and classes as responses. Their priors are not conjugate, so they stay uncollapsed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,23 +8,14 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
-from scipy.special import expit, gammaln, logsumexp, roots_hermitenorm, wrightomega
+from scipy.special import expit, gammaln, logsumexp, roots_hermitenorm, softmax, wrightomega
 
 from hdpzoo.data.columns import Column
+from hdpzoo.families import regression_base
 from hdpzoo.families import regression_glm_kernels as compiled
-from hdpzoo.families.base import Kernels, Layout, Scope, is_count
-from hdpzoo.families.regression_base import (
-    MEAN,
-    OFFSET,
-    RESPONSE,
-    STRENGTH,
-    TERMS,
-    Response,
-    unless_identity,
-)
+from hdpzoo.families.base import COUNT, Kernels, Layout, Matrix, Scope, is_count
+from hdpzoo.families.regression_base import MEAN, OFFSET, RESPONSE, STRENGTH, TERMS, Response
 from hdpzoo.kernels import glm
-from hdpzoo.kernels.exponentials import exponentiate_columns
-from hdpzoo.kernels.jit import kernel
 
 LARGEST_LOG_RATE = 40.0  # NumPy cannot draw a count at a much higher rate
 NODES, NODE_WEIGHTS = roots_hermitenorm(24)
@@ -52,12 +43,12 @@ class GlmResponse(Response, abstract=True):
                 center[OFFSET] = -log_rate
             elif basis and basis.has_constant:
                 line = log_rate * np.eye(len(basis.matrix))[0]
-        matrix = unless_identity(basis.matrix) if basis else None
+        matrix = regression_base.unless_identity(basis.matrix) if basis else None
         return cls(center=center, spread=spread, basis=matrix, line=line, n_predictors=n_predictors)
 
     def layout(self, columns: Sequence[Column]) -> Layout:
         sizes = (1, self.n_predictors * (len(columns) - TERMS))
-        return self._layout(columns, [self.is_count], sizes, {}, {})
+        return self._layout(columns, [self.is_count, 0.0, 0.0], sizes, {}, {})
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         return [self._coefficients(scope, 1.0)]
@@ -89,9 +80,7 @@ class PoissonResponse(GlmResponse):
         rate = pt.exp(pt.minimum(log_rate, LARGEST_LOG_RATE))
         return values[:, RESPONSE].set(pm.Poisson.dist(rate))
 
-    def log_predictive(
-        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
+    def log_predictive(self, records: Matrix, prior: Matrix, values: Matrix) -> Matrix:
         """That of a cluster with no rows, whose log rate is normal: by quadrature at its mode."""
         counts, terms = values[:, RESPONSE, None], values[:, None, TERMS:]
         mean = values[:, OFFSET, None] + terms @ prior[MEAN]
@@ -103,27 +92,13 @@ class PoissonResponse(GlmResponse):
         logs = counts * log_rates - np.exp(np.minimum(log_rates, glm.MAX_LOG_RATE))
         logs += (NODES**2 - (log_rates - mean) ** 2 / variance - np.log1p(excess)) / 2
         total = logsumexp(logs - gammaln(counts + 1), axis=1, b=NODE_WEIGHTS / NODE_WEIGHTS.sum())
-        return np.where(records[:, :1] == 0, total, np.nan)
+        return np.where(records[:, [COUNT]] == 0, total, np.nan)
 
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         return np.exp(np.minimum(self.predictors(rows, scaled)[:, 0], LARGEST_LOG_RATE))
 
     def supports(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         return is_count(values) | (np.arange(values.shape[1]) != RESPONSE), "counts"
-
-
-@kernel
-def _softmax(odds: np.ndarray, totals: np.ndarray) -> None:
-    """Turn (atom, class, row) log odds into probabilities. `totals` is scratch."""
-    for k in range(odds.shape[0]):
-        exponentiate_columns(odds[k], totals)
-        totals[:] = 0.0
-        for c in range(odds.shape[1]):
-            for i in range(totals.size):
-                totals[i] += odds[k, c, i]
-        for c in range(odds.shape[1]):
-            for i in range(totals.size):
-                odds[k, c, i] /= totals[i]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -151,8 +126,7 @@ class CategoricalResponse(GlmResponse):
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         odds = np.zeros((len(scaled), self.n_predictors + 1, len(rows)))
         odds[:, 1:] = self.predictors(rows, scaled)
-        _softmax(odds, np.empty(len(rows)))
-        return odds
+        return softmax(odds, axis=1)
 
     def supports(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         allowed = is_count(values) & (values <= self.n_predictors)

@@ -1,13 +1,11 @@
-"""The compiled part of the responses that have no conjugate prior.
-
-A record has the count, and holds the coefficients.
-"""
+"""The compiled part of the responses that have no conjugate prior."""
 
 import math
 
 import numpy as np
 from numpy.random import Generator
 
+from hdpzoo.families.base import COUNT, Matrix, Vector
 from hdpzoo.families.regression_base import (
     MEAN,
     MEAN_PRECISION,
@@ -18,105 +16,102 @@ from hdpzoo.families.regression_base import (
     STRENGTH_MEDIAN,
     TERMS,
 )
-from hdpzoo.kernels import glm
+from hdpzoo.kernels import glm, laplace
+from hdpzoo.kernels.exponentials import LOG_2PI
+from hdpzoo.kernels.factorials import log_factorial
 from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA, update_scale
 from hdpzoo.kernels.jit import compiled
+from hdpzoo.kernels.pointers import view
 
-IS_COUNT = OWN
-
-
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
-    record[0] += sign
+IS_COUNT, PREDICTORS, DENSITY = range(OWN, OWN + 3)  # the last two rows of the prior are scratch
+ATOM = 1  # where a record has its coefficients
 
 
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
-    return 0.0
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Count the row."""
+    record[COUNT] += sign
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """The record's own β, or if it has no rows β ~ N(mean, 1 / strength)."""
     for j in range(atom.size):
-        if record[0] > 0:
-            atom[j] = record[1 + j]
+        if record[COUNT] > 0:
+            atom[j] = record[ATOM + j]
         else:
             atom[j] = prior[MEAN, j] + rng.standard_normal() / math.sqrt(prior[STRENGTH, j])
 
 
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
-    terms, response = row[TERMS:], row[RESPONSE]
-    constant = math.lgamma(response + 1) if prior[IS_COUNT, 0] else 0.0
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """f(y | offset + β·z), under each record's own β."""
+    terms, is_count = row[TERMS:], prior[IS_COUNT, 0] > 0
+    fitted = view(prior[PREDICTORS].ctypes.data, (prior.shape[1] // terms.size, 1))
+    response, density = view(row[RESPONSE:].ctypes.data, (1,)), prior[DENSITY]
+    constant = log_factorial(row[RESPONSE]) if is_count else 0.0
     for k in range(out.size):
-        peak, total = 0.0, 1.0
-        for c in range(prior.shape[1] // terms.size):
-            predictor = row[OFFSET]
+        for c in range(fitted.shape[0]):
+            predictor, coefficients = row[OFFSET], records[k, ATOM + c * terms.size :]
             for j in range(terms.size):
-                predictor += records[k, 1 + c * terms.size + j] * terms[j]
-            if prior[IS_COUNT, 0]:
-                predictor = min(predictor, glm.MAX_LOG_RATE)
-                out[k] += response * predictor - math.exp(predictor) - constant
-            else:
-                out[k] += predictor if response == c + 1 else 0.0
-                ratio = math.exp(-abs(predictor - peak))
-                total = total * ratio + 1 if predictor > peak else total + ratio
-                peak = max(peak, predictor)
-        out[k] -= peak + math.log(total)
+                predictor += coefficients[j] * terms[j]
+            fitted[c, 0] = predictor
+        glm.score(is_count, response, fitted, density)
+        out[k] += density[0] - constant
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
-    terms, response, is_count = columns[TERMS:], columns[RESPONSE], prior[IS_COUNT, 0] > 0
-    n_known = 0
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """f(y | offset + β·z), or 1 if y is missing."""
+    response, n_known = columns[RESPONSE], 0
     for value in response:
         n_known += value == value
     if not n_known:
         return
-    fitted = np.empty((prior.shape[1] // terms.shape[0], response.size))
-    densities, constants = np.empty(response.size), np.zeros(response.size)
-    for i in range(response.size if is_count else 0):
-        constants[i] = math.lgamma(response[i] + 1)
+    problem, constants = _problem(columns, prior), np.zeros(response.size)
+    for i in range(response.size if problem.is_count else 0):
+        constants[i] = log_factorial(response[i])
     for k in range(atoms.shape[0]):
-        for c in range(fitted.shape[0]):
-            for i in range(response.size):
-                fitted[c, i] = columns[OFFSET, i]
-        glm.add_predictors(atoms[k], terms, fitted)
-        glm.score(is_count, response, fitted, densities)
+        glm.log_likelihood(problem, atoms[k])
         for i in range(response.size):
-            out[k, i] += densities[i] - constants[i] if response[i] == response[i] else 0.0
+            out[k, i] += problem.densities[i] - constants[i] if response[i] == response[i] else 0.0
 
 
 @compiled
-def gather(rows: np.ndarray, members: np.ndarray, prior: np.ndarray) -> glm.Problem:
-    """The regression of one cluster's rows."""
-    n_rows, n_terms = members.size, rows.shape[1] - TERMS
-    response, terms = np.empty(n_rows), np.empty((n_terms, n_rows))
-    offsets = np.empty((prior.shape[1] // n_terms, n_rows))
-    for i in range(n_rows):
-        row = rows[members[i]]
-        response[i] = row[RESPONSE]
-        for j in range(n_terms):
-            terms[j, i] = row[TERMS + j]
-        for c in range(offsets.shape[0]):
-            offsets[c, i] = row[OFFSET]
-    scratch, is_count = (np.empty(offsets.shape), np.empty(n_rows)), prior[IS_COUNT, 0] > 0
+def _problem(columns: Matrix, prior: Matrix) -> glm.Problem:
+    """The regression of (column, row) values."""
+    response, terms = columns[RESPONSE], columns[TERMS:]
+    offsets = np.empty((prior.shape[1] // terms.shape[0], response.size))
+    for c in range(offsets.shape[0]):
+        for i in range(response.size):
+            offsets[c, i] = columns[OFFSET, i]
+    scratch, is_count = (np.empty(offsets.shape), np.empty(response.size)), prior[IS_COUNT, 0] > 0
     return glm.Problem(is_count, response, terms, offsets, prior[MEAN], prior[STRENGTH], *scratch)
 
 
+@compiled
+def gather(rows: Matrix, members: Vector, prior: Matrix) -> glm.Problem:
+    """The regression of one cluster's rows."""
+    columns = np.empty((rows.shape[1], members.size))
+    for i in range(members.size):
+        for j in range(rows.shape[1]):
+            columns[j, i] = rows[members[i], j]
+    return _problem(columns, prior)
+
+
 def log_importance(
-    record: np.ndarray,
-    rows: np.ndarray,
-    members: np.ndarray,
-    prior: np.ndarray,
-    is_new: int,
-    rng: Generator,
+    record: Vector, rows: Matrix, members: Vector, prior: Matrix, is_new: int, rng: Generator
 ) -> float:
-    return glm.log_weight(gather(rows, members, prior), record[1:], is_new > 0, rng)
+    """log p(β) f(y | β) / q(β), but for −log y!, where q is the Laplace approximation."""
+    problem, coefficients = gather(rows, members, prior), record[ATOM:]
+    proposal = glm.fit(problem)
+    if is_new:
+        laplace.propose(proposal, coefficients, rng)
+    total = glm.log_posterior(problem, coefficients) - laplace.log_proposal(proposal, coefficients)
+    for strength in prior[STRENGTH]:
+        total += (math.log(strength) - LOG_2PI) / 2
+    return total
 
 
 @compiled
-def _learn_given_atoms(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> None:
-    """Update the shared mean and the strengths, given the coefficients."""
+def _learn_given_atoms(atoms: Matrix, prior: Matrix, rng: Generator) -> None:
+    """Draw the common mean, and slice-sample (Neal 2003) the strengths, given the atoms."""
     n_atoms = atoms.shape[0]
     for j in range(prior.shape[1]):
         strength, total, squares = prior[STRENGTH, j], 0.0, 0.0
@@ -132,17 +127,16 @@ def _learn_given_atoms(atoms: np.ndarray, prior: np.ndarray, rng: Generator) -> 
 
 @compiled
 def _learn_given_deviations(
-    atoms: np.ndarray, labels: np.ndarray, rows: np.ndarray, prior: np.ndarray, rng: Generator
+    atoms: Matrix, labels: Vector, rows: Matrix, prior: Matrix, rng: Generator
 ) -> None:
     """The same, given each cluster's deviations from the mean, in prior standard deviations.
 
-    The coefficients move along. This update is free where the other is stuck (Yu and Meng 2011).
+    The coefficients move along. This is free where the other is stuck: together they are the
+    interweaving of Yu and Meng (2011).
     """
     n, n_terms = prior.shape[1], rows.shape[1] - TERMS
-    _, response, terms, offsets, _, _, fitted, densities = gather(
-        rows, np.arange(labels.size), prior
-    )
-    is_count, zeros, mean = prior[IS_COUNT, 0] > 0, np.zeros(n), prior[MEAN]
+    whole, zeros = gather(rows, np.arange(labels.size), prior), np.zeros(n)
+    is_count, response, terms, offsets, mean, _, fitted, densities = whole
     for a in range(n):
         c, j = divmod(a, n_terms)
         for k in range(atoms.shape[0]):
@@ -178,27 +172,16 @@ def _learn_given_deviations(
 
 
 def update_atoms(
-    records: np.ndarray,
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    rows: np.ndarray,
-    prior: np.ndarray,
-    rng: Generator,
+    records: Matrix, atoms: Matrix, labels: Vector, rows: Matrix, prior: Matrix, rng: Generator
 ) -> None:
-    """Update each cluster's coefficients given its rows, then the base measure."""
+    """Move each cluster's coefficients by elliptical slice sampling, then the base measure."""
     n_atoms = atoms.shape[0]
-    ends, members = np.zeros(n_atoms, np.int64), np.empty(labels.size, np.int64)
-    for k in range(1, n_atoms):
-        ends[k] = ends[k - 1] + int(records[k - 1, 0])
-    for row in range(labels.size):
-        members[ends[labels[row]]] = row
-        ends[labels[row]] += 1
+    members, starts = laplace.group_rows(labels, n_atoms)
     for k in range(n_atoms):
-        own = members[ends[k] - int(records[k, 0]) : ends[k]]
-        glm.update(gather(rows, own, prior), atoms[k], rng)
+        glm.update(gather(rows, members[starts[k] : starts[k + 1]], prior), atoms[k], rng)
     if prior[STRENGTH_MEDIAN, 0] > 0:
         _learn_given_atoms(atoms, prior, rng)
         _learn_given_deviations(atoms, labels, rows, prior, rng)
     for k in range(n_atoms):
         for j in range(prior.shape[1]):
-            records[k, 1 + j] = atoms[k, j]
+            records[k, ATOM + j] = atoms[k, j]

@@ -11,17 +11,17 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
 from hdpzoo.data.rounding import measure
-from hdpzoo.distributions.custom import custom
 from hdpzoo.families import regression_normal_kernels as compiled
-from hdpzoo.families.base import Kernels, Layout, Scope
-from hdpzoo.families.normal import LogExcessVariance
-from hdpzoo.families.regression_base import RESPONSE, TERMS, Response, log_normal, unless_identity
+from hdpzoo.families.base import COUNT, Kernels, Layout, Matrix, Scope
+from hdpzoo.families.gaussian import log_normal, root_inverse_gamma
+from hdpzoo.families.regression_base import RESPONSE, TERMS, Response, unless_identity
 from hdpzoo.families.students import log_student
+from hdpzoo.kernels.exponentials import LOG_2PI
 
 NOISE = "scaled_noise"
-TYPICAL_SHARE = 0.1  # of the response's variance, at the median of a cluster's noise
+TYPICAL_FRACTION = 0.1  # of the response's variance, at the median of a cluster's noise
 STRENGTH_PER_SLOPE = 0.1  # so that clusters' lines differ as much, however many terms they have
-SMALLEST_SHARE = 1e-10  # even for a cluster that lies exactly on a line
+SMALLEST_FRACTION = 1e-10  # even for a cluster that lies exactly on a line
 # A flat prior's standard deviation, in units of the response, and the shape of the noise's with it.
 FLAT_WIDTH, FLAT_SHAPE = 1e4, 0.1
 
@@ -39,7 +39,7 @@ class NormalResponse(Response):
 
     variance: float | None = None
     shape: float = compiled.SHAPE_MEDIAN
-    typical: float = TYPICAL_SHARE
+    typical: float = TYPICAL_FRACTION
     rounding: float = 0.0
     is_flat: np.ndarray | None = None
     strength_median: float = STRENGTH_PER_SLOPE
@@ -60,7 +60,7 @@ class NormalResponse(Response):
             line = means[RESPONSE] / spread[RESPONSE] * np.eye(len(basis.matrix))[0]
         scaled = (values[:, RESPONSE] - center[RESPONSE]) / spread[RESPONSE]
         sizes, gaps = measure(scaled), np.diff(np.unique(scaled))
-        typical = TYPICAL_SHARE * min(sizes.overall, 1.0) ** 2
+        typical = TYPICAL_FRACTION * min(sizes.overall, 1.0) ** 2
         # Noise is what is being estimated, so it gets the finest floor that the ties allow.
         step = min(sizes.resolution, np.median(gaps)) if gaps.size else 0.0
         rounding = float(step * 2 / 3) ** 2
@@ -107,7 +107,7 @@ class NormalResponse(Response):
         return self._layout(
             columns,
             own=[shape, self.typical, floor, self.typical, self.rounding, known],
-            sizes=(2 + n + n * (n + 1) // 2, 3 + n + n * (n + 1) // 2),
+            sizes=(compiled.cache_start(n), compiled.CENTER + n + n * (n + 1) // 2),
             parameters={} if known > 0 else {NOISE: ()},
             learned=learned if self.strength is None else {},
             latent=self.rounding > 0,
@@ -119,7 +119,7 @@ class NormalResponse(Response):
 
     @property
     def _floor(self) -> float:
-        return max(SMALLEST_SHARE, self.rounding / 16) if self.strength is None else 0.0
+        return max(SMALLEST_FRACTION, self.rounding / 16) if self.strength is None else 0.0
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         if self.variance:
@@ -128,35 +128,16 @@ class NormalResponse(Response):
         if self.strength is None:
             shape = pm.LogNormal(scope.name("noise_shape"), np.log(shape), compiled.SHAPE_SIGMA)
             typical = log_normal(scope, "noise_typical", typical)
-
-        def logp(sigma: TensorVariable, shape: TensorVariable, scale: TensorVariable) -> Any:
-            variance = sigma**2 - rounding
-            density = shape * pt.log(scale / variance) - scale / variance - pt.gammaln(shape)
-            is_valid = (variance > 0) & (sigma > 0)
-            return pt.where(is_valid, density + pt.log(2 * sigma / variance), -np.inf)
-
-        noise = custom(
-            scope.name(NOISE),
-            shape,
-            pt.broadcast_to(self._floor + shape * typical, scope.shape("component")),
-            label="RootInverseGamma",
-            draw=lambda shape, scale: pt.sqrt(pm.InverseGamma.dist(shape, scale) + rounding),
-            logp=logp,
-            start=lambda shape, scale: pt.sqrt(scale / shape + rounding),
-            default_transform=LogExcessVariance(rounding),
-            dims=scope.dims("component"),
-        )
+        noise = root_inverse_gamma(scope, NOISE, shape, self._floor + shape * typical, rounding)
         variance = (noise**2 - rounding)[:, None]
         if self.is_flat is not None:
             variance = pt.where(self.is_flat, 1 + self._line @ self._line, variance)
         return [self._coefficients(scope, variance), noise]
 
-    def log_predictive(
-        self, records: np.ndarray, prior: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
+    def log_predictive(self, records: Matrix, prior: Matrix, values: Matrix) -> Matrix:
         """A Student-t about the posterior's line, wider by the row's leverage, plus rounding."""
         n, terms = prior.shape[1], values[:, TERMS:]
-        cached = records[:, 2 + n + n * (n + 1) // 2 :]
+        cached = records[:, compiled.cache_start(n) :]
         whiteners = np.zeros((len(records), n, n))
         whiteners[:, *np.tril_indices(n)] = cached[:, compiled.CENTER + n :]
         errors = values[:, RESPONSE] - cached[:, compiled.CENTER : compiled.CENTER + n] @ terms.T
@@ -166,7 +147,7 @@ class NormalResponse(Response):
             logs = -(errors**2 / variance + np.log(2 * np.pi * variance)) / 2
         else:
             shape, typical, floor = prior[[compiled.SHAPE, compiled.TYPICAL, compiled.FLOOR], 0]
-            df = 2 * shape + records[:, :1]
+            df = 2 * shape + records[:, [COUNT]]
             variance = stretch * 2 * (floor + shape * typical + cached[:, [compiled.RESIDUAL]]) / df
             scores, noise = np.nan_to_num(errors) / np.sqrt(variance), self.rounding / variance
             logs = log_student(scores[..., None], noise[..., None], df) - np.log(variance) / 2
@@ -178,7 +159,7 @@ class NormalResponse(Response):
     def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         sigma = self._sigma(parameters)
         scores = (values[:, RESPONSE, None] - values[:, TERMS:] @ parameters[0].T) / sigma
-        return -(scores**2 + compiled.LOG_2PI) / 2 - pt.log(sigma)
+        return -(scores**2 + LOG_2PI) / 2 - pt.log(sigma)
 
     def random(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         mean = (values[:, TERMS:] * parameters[0]).sum(axis=1)
@@ -188,10 +169,8 @@ class NormalResponse(Response):
         return self.variance or max(atom[-1] ** 2 - self.rounding, 0.0)
 
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        return (
-            self.center[RESPONSE]
-            + self.spread[RESPONSE] * self.predictors(rows, scaled + self._line)[:, 0]
-        )
+        standardised = self.predictors(rows, scaled + self._line)[:, 0]
+        return self.center[RESPONSE] + self.spread[RESPONSE] * standardised
 
     def global_fit(self, rows: np.ndarray) -> np.ndarray:
         return np.linalg.lstsq(rows[:, TERMS:], rows[:, RESPONSE])[0]

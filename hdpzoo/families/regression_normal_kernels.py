@@ -9,8 +9,11 @@ it is known.
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.random import Generator
 
+from hdpzoo.families.base import COUNT, Matrix, Vector
+from hdpzoo.families.gaussian import draw_latent, latent_variance
 from hdpzoo.families.regression_base import (
     MEAN,
     MEAN_PRECISION,
@@ -20,60 +23,64 @@ from hdpzoo.families.regression_base import (
     STRENGTH_MEDIAN,
     TERMS,
 )
+from hdpzoo.kernels.exponentials import LOG_2PI
 from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA, log_rising, slice_sample
 from hdpzoo.kernels.jit import compiled, kernel
-from hdpzoo.kernels.triangles import at, whiten
-from hdpzoo.kernels.whiteners import apply, apply_transposed
+from hdpzoo.kernels.triangles import apply, apply_transposed, at, whiten
 
 # σ² ~ InverseGamma(SHAPE, FLOOR + SHAPE · TYPICAL), unless KNOWN holds it. ROUNDING is added.
 SHAPE, TYPICAL, FLOOR, TYPICAL_MEDIAN, ROUNDING, KNOWN = range(OWN, OWN + 6)
+SQUARES, CROSS = 1, 2  # yᵀy and Zᵀy, which ZᵀZ follows
 CONSTANT, LOG_ROOT, RESIDUAL, CENTER = range(4)  # the cache
 
-LOG_2PI = math.log(2 * math.pi)
 SHAPE_MEDIAN, SHAPE_SIGMA = 2.0, 1.0
 
 
-@kernel
-def _cache_start(n: int) -> int:
-    return 2 + n + at(n, 0)
+@register_jitable
+def cache_start(n: int) -> int:
+    """The number of statistics, for n terms."""
+    return CROSS + n + (n * (n + 1) >> 1)
 
 
 @kernel
-def _scale(prior: np.ndarray) -> float:
+def _scale(prior: Matrix) -> float:
+    """The scale b₀ of the noise's inverse-gamma prior, whose shape is a₀."""
     return prior[FLOOR, 0] + prior[SHAPE, 0] * prior[TYPICAL, 0]
 
 
-def add(record: np.ndarray, row: np.ndarray, prior: np.ndarray, sign: float) -> None:
+def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
+    """Add 1, y², zy and zzᵀ."""
     terms, response = row[TERMS:], row[RESPONSE]
-    record[0] += sign
-    record[1] += sign * response * response
-    position = 2 + terms.size
+    record[COUNT] += sign
+    record[SQUARES] += sign * response * response
+    position = CROSS + terms.size
     for i in range(terms.size):
         signed = sign * terms[i]
-        record[2 + i] += signed * response
+        record[CROSS + i] += signed * response
         for j in range(i + 1):
             record[position + j] += signed * terms[j]
         position += i + 1
 
 
 @kernel
-def _refresh(record: np.ndarray, prior: np.ndarray) -> None:
+def refresh(record: Vector, prior: Matrix) -> None:
+    """Cache m = m₀ + A⁻¹Zᵀe and the residual (eᵀe − eᵀZA⁻¹Zᵀe) / 2, for e = y − Zm₀."""
     n = prior.shape[1]
-    cache = record[_cache_start(n) :]
+    gram, cache = record[CROSS + n :], record[cache_start(n) :]
     center, whitener = cache[CENTER : CENTER + n], cache[CENTER + n :]
     # Working about the prior mean keeps a strong prior from swamping the data's digits.
-    squares = record[1]
+    squares = record[SQUARES]
     for i in range(n):
-        center[i] = record[2 + i]
+        center[i] = record[CROSS + i]
     for i in range(n):
         for j in range(i):
-            value = whitener[at(i, j)] = record[2 + n + at(i, j)]
+            value = whitener[at(i, j)] = gram[at(i, j)]
             center[i] -= value * prior[MEAN, j]
             center[j] -= value * prior[MEAN, i]
-        center[i] -= record[2 + n + at(i, i)] * prior[MEAN, i]
-        whitener[at(i, i)] = max(record[2 + n + at(i, i)], 0.0) + prior[STRENGTH, i]
+        center[i] -= gram[at(i, i)] * prior[MEAN, i]
+        whitener[at(i, i)] = max(gram[at(i, i)], 0.0) + prior[STRENGTH, i]
     for i in range(n):
-        squares -= prior[MEAN, i] * (record[2 + i] + center[i])
+        squares -= prior[MEAN, i] * (record[CROSS + i] + center[i])
     cache[LOG_ROOT] = whiten(whitener, n)
     cache[RESIDUAL] = max(squares - apply(whitener, center), 0.0) / 2
     apply_transposed(whitener, center)
@@ -83,19 +90,14 @@ def _refresh(record: np.ndarray, prior: np.ndarray) -> None:
         cache[CONSTANT] = -(LOG_2PI + math.log(prior[KNOWN, 0])) / 2
     else:
         width = LOG_2PI + math.log(_scale(prior) + cache[RESIDUAL])
-        cache[CONSTANT] = log_rising(prior[SHAPE, 0] + record[0] / 2, 0.5) - width / 2
+        cache[CONSTANT] = log_rising(prior[SHAPE, 0] + record[COUNT] / 2, 0.5) - width / 2
 
 
-def refresh(record: np.ndarray, prior: np.ndarray) -> None:
-    _refresh(record, prior)
-
-
-def log_predictive(
-    records: np.ndarray, row: np.ndarray, prior: np.ndarray, own: int, out: np.ndarray
-) -> None:
+def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
+    """Student-t about m·z, with 2a degrees of freedom and squared scale (1 + ‖Wz‖²) b / a."""
     n, terms, known = prior.shape[1], row[TERMS:], prior[KNOWN, 0]
     for k in range(out.size):
-        cache = records[k, _cache_start(n) :]
+        cache = records[k, cache_start(n) :]
         error, leverage, position = row[RESPONSE], 0.0, CENTER + n
         for i in range(n):
             error -= cache[CENTER + i] * terms[i]
@@ -108,7 +110,7 @@ def log_predictive(
         stretch = max(1 - leverage, 1e-16) if k == own else 1 + leverage
         change = error * error / (2 * stretch)
         out[k] += math.log(stretch) * (0.5 if k == own else -0.5)
-        shape, scale = prior[SHAPE, 0] + records[k, 0] / 2, _scale(prior) + cache[RESIDUAL]
+        shape, scale = prior[SHAPE, 0] + records[k, COUNT] / 2, _scale(prior) + cache[RESIDUAL]
         if known > 0:
             out[k] += cache[CONSTANT] - change / known
         elif k != own:
@@ -125,8 +127,9 @@ def _log_noise_marginal(shape: float, scale: float, count: float, residual: floa
     return total - count / 2 * math.log(scale + residual)
 
 
-def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
-    cache, count, known = record[_cache_start(prior.shape[1]) :], record[0], prior[KNOWN, 0]
+def log_marginal(record: Vector, prior: Matrix) -> float:
+    """√(|Λ| / |A|) · (2π)^(−n/2) · σ⁻ⁿ exp(−residual / σ²), averaged over σ unless it is known."""
+    cache, count, known = record[cache_start(prior.shape[1]) :], record[COUNT], prior[KNOWN, 0]
     total = cache[LOG_ROOT] - count * LOG_2PI / 2
     for strength in prior[STRENGTH]:
         total += math.log(strength) / 2
@@ -136,11 +139,12 @@ def log_marginal(record: np.ndarray, prior: np.ndarray) -> float:
 
 
 @kernel
-def _draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
+def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
+    """v ~ InverseGamma(a = a₀ + n/2, b = b₀ + residual), β ~ N(m, vA⁻¹), σ² = v + rounding."""
     n, variance = prior.shape[1], prior[KNOWN, 0]
-    cache = record[_cache_start(n) :]
+    cache = record[cache_start(n) :]
     if variance <= 0:
-        gamma = rng.standard_gamma(prior[SHAPE, 0] + record[0] / 2)
+        gamma = rng.standard_gamma(prior[SHAPE, 0] + record[COUNT] / 2)
         variance = (_scale(prior) + cache[RESIDUAL]) / max(gamma, 1e-100)
         atom[n] = math.sqrt(variance + prior[ROUNDING, 0])
     for i in range(n):
@@ -150,21 +154,16 @@ def _draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generato
         atom[i] += cache[CENTER + i]
 
 
-def draw(record: np.ndarray, prior: np.ndarray, atom: np.ndarray, rng: Generator) -> None:
-    _draw(record, prior, atom, rng)
-
-
 @kernel
-def _variance(atom: np.ndarray, prior: np.ndarray) -> float:
+def _variance(atom: Vector, prior: Matrix) -> float:
     """An atom's noise variance, before rounding."""
     if prior[KNOWN, 0] > 0:
         return prior[KNOWN, 0]
-    return max(atom[prior.shape[1]] ** 2 - prior[ROUNDING, 0], 1e-15 * prior[ROUNDING, 0])
+    return latent_variance(atom[prior.shape[1]], prior[ROUNDING, 0])
 
 
-def log_likelihood(
-    atoms: np.ndarray, columns: np.ndarray, prior: np.ndarray, out: np.ndarray
-) -> None:
+def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
+    """N(y; β·z, σ²), or 1 if y is missing."""
     errors = np.empty(columns.shape[1])
     for k in range(atoms.shape[0]):
         for i in range(errors.size):
@@ -181,12 +180,7 @@ def log_likelihood(
 
 
 def complete(
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    values: np.ndarray,
-    prior: np.ndarray,
-    rows: np.ndarray,
-    rng: Generator,
+    atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
     """Draw each response as it was before rounding."""
     rounding = prior[ROUNDING, 0]
@@ -195,13 +189,12 @@ def complete(
         for j in range(prior.shape[1]):
             mean += atom[j] * values[i, TERMS + j]
         variance = _variance(atom, prior)
-        trust = variance / (variance + rounding)
-        jitter = math.sqrt(trust * rounding) * rng.standard_normal()
-        rows[i, RESPONSE] = mean + trust * (values[i, RESPONSE] - mean) + jitter
+        rows[i, RESPONSE] = draw_latent(values[i, RESPONSE], mean, variance, rounding, rng)
 
 
 @kernel
 def _strength_density(log_value: float, given: tuple[np.ndarray, np.ndarray, float]) -> float:
+    """The log posterior of log λ: its prior, and Σ (signal / (λ + I) − log(1 + I / λ)) / 2."""
     information, signals, log_median = given
     value = math.exp(log_value)
     total = -(((log_value - log_median) / SCALE_PRIOR_SIGMA) ** 2)
@@ -212,9 +205,9 @@ def _strength_density(log_value: float, given: tuple[np.ndarray, np.ndarray, flo
 
 @compiled
 def _update_strengths(
-    centers: np.ndarray, spreads: np.ndarray, weights: np.ndarray, prior: np.ndarray, rng: Generator
+    centers: Matrix, spreads: np.ndarray, weights: Vector, prior: Matrix, rng: Generator
 ) -> None:
-    """Update each λ_j given the σ_k, with all coefficients integrated out.
+    """Slice-sample (Neal 2003) each λ_j given the σ_k, with all coefficients integrated out.
 
     Cluster k's are N(centers[k], spreads[k] / weights[k]), which is kept true as λ changes.
     """
@@ -241,9 +234,9 @@ def _update_strengths(
 
 @compiled
 def _update_mean(
-    centers: np.ndarray, spreads: np.ndarray, weights: np.ndarray, prior: np.ndarray, rng: Generator
+    centers: Matrix, spreads: np.ndarray, weights: Vector, prior: Matrix, rng: Generator
 ) -> None:
-    """Draw the shared mean given λ and the σ_k, with all coefficients integrated out."""
+    """Draw the common mean given λ and the σ_k, with all coefficients integrated out."""
     n, strengths = centers.shape[1], prior[STRENGTH]
     precision, step = np.zeros(at(n, 0)), np.empty(n)
     for i in range(n):
@@ -271,22 +264,18 @@ def _noise_density(log_value: float, given: tuple[np.ndarray, np.ndarray, int]) 
     total = -(((math.log(prior[SHAPE, 0] / SHAPE_MEDIAN)) / SHAPE_SIGMA) ** 2) / 2
     total -= (math.log(prior[TYPICAL, 0] / prior[TYPICAL_MEDIAN, 0]) / SCALE_PRIOR_SIGMA) ** 2 / 2
     for k in range(records.shape[0]):
-        residual = records[k, _cache_start(prior.shape[1]) + RESIDUAL]
-        total += _log_noise_marginal(prior[SHAPE, 0], _scale(prior), records[k, 0], residual)
+        residual = records[k, cache_start(prior.shape[1]) + RESIDUAL]
+        total += _log_noise_marginal(prior[SHAPE, 0], _scale(prior), records[k, COUNT], residual)
     return total
 
 
 def update_atoms(
-    records: np.ndarray,
-    atoms: np.ndarray,
-    labels: np.ndarray,
-    rows: np.ndarray,
-    prior: np.ndarray,
-    rng: Generator,
+    records: Matrix, atoms: Matrix, labels: Vector, rows: Matrix, prior: Matrix, rng: Generator
 ) -> None:
     """Learn the base measure with the coefficients integrated out, then draw the atoms again.
 
-    Given the coefficients it would hardly move where the clusters' lines are nearly the same.
+    This is partially collapsed Gibbs (van Dyk and Park 2008). Given the coefficients it would
+    hardly move where the clusters' lines are nearly the same.
     """
     if prior[STRENGTH_MEDIAN, 0] == 0:
         return
@@ -294,7 +283,7 @@ def update_atoms(
     centers, spreads = np.empty((n_clusters, n)), np.zeros((n_clusters, n, n))
     weights = np.empty(n_clusters)
     for k in range(n_clusters):
-        cache = records[k, _cache_start(n) :]
+        cache = records[k, cache_start(n) :]
         weights[k] = 1 / _variance(atoms[k], prior)
         for i in range(n):
             centers[k, i], row = cache[CENTER + i], cache[CENTER + n + at(i, 0) :]
@@ -304,11 +293,10 @@ def update_atoms(
     _update_strengths(centers, spreads, weights, prior, rng)
     _update_mean(centers, spreads, weights, prior, rng)
     for k in range(n_clusters):
-        _refresh(records[k], prior)
+        refresh(records[k], prior)
     for which in range(SHAPE, TYPICAL + 1):
         start = math.log(prior[which, 0])
-        prior[which, 0] = math.exp(
-            slice_sample(_noise_density, (records, prior, which), start, rng)
-        )
+        new = slice_sample(_noise_density, (records, prior, which), start, rng)
+        prior[which, 0] = math.exp(new)
     for k in range(n_clusters):
-        _draw(records[k], prior, atoms[k], rng)
+        draw(records[k], prior, atoms[k], rng)

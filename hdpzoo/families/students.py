@@ -45,6 +45,7 @@ def _log_student(squares: np.ndarray, noise: np.ndarray, df: float) -> float:
 
 @compiled
 def _log_students(squares: np.ndarray, noise: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """`_log_student` of each row."""
     result = np.empty(df.size)
     for i in range(df.size):
         result[i] = _log_student(squares[i], noise[i], df[i])

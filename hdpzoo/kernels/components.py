@@ -3,41 +3,62 @@
 `blocks` has one entry per family. Each holds the addresses of that family's kernels and arrays;
 `hdpzoo.families.components.Components` owns the arrays. The functions here apply a kernel to every
 block. A *slot* is a row of the records and of the atoms, and stands for one cluster. Blocks that
-hold their atoms, for want of a conjugate prior, come last.
+are not conjugate, and so stay uncollapsed, come last.
 """
 
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
 import numpy as np
+from numba import types
 from numpy.random import Generator
 
-from hdpzoo.kernels.jit import compiled, fused, kernel
+from hdpzoo.kernels.jit import by_address, compiled, fused, kernel
 from hdpzoo.kernels.pointers import call, evaluate, view
 
 # Rows whose likelihoods are computed together. A power of two would crowd a few cache sets.
 TILE = 224
 
-KERNELS = (
-    "add",
-    "refresh",
-    "log_predictive",
-    "log_marginal",
-    "draw",
-    "log_likelihood",
-    "complete",
-    "learn",
-    "update_atoms",
-    "log_importance",
-)
-ARRAYS = ("values", "rows", "records", "atoms", "prior", "tile", "spare")
-SIZES = (
-    "n_columns",
-    "row_width",
-    "n_statistics",
-    "record_width",
-    "atom_width",
-    "prior_height",
-    "prior_width",
-)
-BLOCK = np.dtype([(field, np.int64) for field in (*KERNELS, *ARRAYS, *SIZES)], align=True)
+VECTOR, MATRIX, LABELS = types.float64[::1], types.float64[:, ::1], types.int64[::1]
+RNG = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+SIGNATURES = {
+    "add": types.void(VECTOR, VECTOR, MATRIX, types.float64),
+    "refresh": types.void(VECTOR, MATRIX),
+    "log_predictive": types.void(MATRIX, VECTOR, MATRIX, types.int64, VECTOR),
+    "log_marginal": types.float64(VECTOR, MATRIX),
+    "draw": types.void(VECTOR, MATRIX, VECTOR, RNG),
+    "log_likelihood": types.void(MATRIX, MATRIX, MATRIX, MATRIX),
+    "complete": types.void(MATRIX, LABELS, MATRIX, MATRIX, MATRIX, RNG),
+    "learn": types.void(MATRIX, MATRIX, RNG),
+    "update_atoms": types.void(MATRIX, MATRIX, LABELS, MATRIX, MATRIX, RNG),
+    "log_importance": types.float64(VECTOR, MATRIX, LABELS, MATRIX, types.int64, RNG),
+    "log_surrogate": types.void(MATRIX, VECTOR, MATRIX, VECTOR),
+}
+ARRAYS = ("values", "rows", "seen", "records", "atoms", "prior", "tile", "spare")
+SIZES = ("n_columns", "n_statistics", "record_width", "atom_width", "prior_height", "prior_width")
+BLOCK = np.dtype([(field, np.int64) for field in (*SIGNATURES, *ARRAYS, *SIZES)], align=True)
+
+
+@cache
+def address_of(
+    function: Callable[..., Any], signature: Any, allocates: bool = False, width: int = 0
+) -> tuple[int, Any]:
+    """Compile a function, with a `width` as its global `WIDTH`. Gives its address and its owner.
+
+    Only the package's own plain functions are cached on disk, since nothing would notice a change
+    in what any other calls or reads. Code that names no real file is never cached.
+    """
+    plain: Any = getattr(function, "py_func", function)
+    code, names = plain.__code__, plain.__globals__
+    if plain.__closure__ or not names.get("__name__", "").startswith("hdpzoo."):
+        code = code.replace(co_filename=f"<{code.co_filename}>")
+    elif width:
+        names = names | {"WIDTH": width}
+    variant = FunctionType(code, names, closure=plain.__closure__)
+    variant.__qualname__ += f"_{width}"  # the cache's files and the linker go by this name
+    return by_address(variant, signature, allocates=allocates)
 
 
 @compiled
@@ -52,7 +73,7 @@ def _record(block: np.record, slot: int) -> np.ndarray:
 
 @compiled
 def _row(block: np.record, row: int) -> np.ndarray:
-    return view(block.rows + 8 * row * block.row_width, (block.row_width,))
+    return view(block.seen + 8 * row * block.n_columns, (block.n_columns,))
 
 
 @compiled
@@ -104,10 +125,11 @@ def refresh(blocks: np.ndarray, slot: int) -> None:
 
 @kernel
 def log_marginal(blocks: np.ndarray, slot: int) -> float:
-    """The log marginal likelihood of the rows in a refreshed slot."""
+    """The log marginal likelihood of the rows in a refreshed slot, in the conjugate blocks."""
     total = 0.0
     for block in blocks:
-        total += evaluate(block.log_marginal, (_record(block, slot), _prior(block)))
+        if block.log_marginal:
+            total += evaluate(block.log_marginal, (_record(block, slot), _prior(block)))
     return total
 
 
@@ -115,6 +137,7 @@ def log_marginal(blocks: np.ndarray, slot: int) -> float:
 def _log_predictive_from_marginals(
     block: np.record, records: np.ndarray, row: np.ndarray, own: int, out: np.ndarray
 ) -> None:
+    """log p(x | rows) = log p(x, rows) − log p(rows)."""
     changed, prior = view(block.spare, (block.record_width,)), _prior(block)
     for k in range(out.size):
         sign = -1.0 if k == own else 1.0
@@ -131,6 +154,7 @@ def _log_predictive_from_marginals(
 def _log_predictive(
     block: np.record, first: int, row: np.ndarray, own: int, out: np.ndarray
 ) -> None:
+    """Add one block's part of `log_predictive`."""
     width = block.record_width
     records = view(block.records + 8 * first * width, (out.size, width))
     if block.log_predictive:
@@ -151,6 +175,21 @@ def log_predictive(blocks: np.ndarray, first: int, row: int, own: int, out: np.n
         _log_predictive(block, first, _row(block, row), own, out)
 
 
+@fused
+def log_allocation(blocks: np.ndarray, first: int, row: int, out: np.ndarray) -> None:
+    """Fill out[:2] with the log weights by which a split allocates a row to two adjacent slots.
+
+    They are its predictive densities, or where a block is not conjugate a surrogate, if it has one.
+    """
+    out[0] = out[1] = 0.0
+    for block in blocks:
+        if not block.log_importance:
+            _log_predictive(block, first, _row(block, row), -1, out[:2])
+        elif block.log_surrogate:
+            halves = view(block.records + 8 * first * block.record_width, (2, block.record_width))
+            call(block.log_surrogate, (halves, _row(block, row), _prior(block), out))
+
+
 @kernel
 def draw(blocks: np.ndarray, slot: int, target: int, rng: Generator) -> None:
     """Draw the atom in `target` from the posterior given the rows in the refreshed `slot`."""
@@ -161,6 +200,7 @@ def draw(blocks: np.ndarray, slot: int, target: int, rng: Generator) -> None:
 
 @kernel
 def _add_log_likelihood(block: np.record, first_atom: int, start: int, out: np.ndarray) -> None:
+    """Add one block's part of `log_likelihood`, with the tile's rows transposed to vectorise."""
     n_atoms, n_rows = out.shape
     columns = view(block.tile, (block.n_columns, n_rows))
     for i in range(n_rows):
@@ -190,8 +230,8 @@ def log_prior_predictive(
 ) -> None:
     """Fill out[i] with the log prior predictive density of row `start + i`, for up to `TILE` rows.
 
-    The slot `empty` is refreshed, and has no rows. Where there is no closed form, because of
-    missing cells or latent variables, its atom, a draw from the prior, gives an unbiased estimate.
+    The slot `empty` is refreshed, and has no rows. Where there is no closed form, for a row with
+    holes or a non-conjugate family, its atom, a draw from the prior, gives an unbiased estimate.
     """
     for i in range(out.size):
         out[i] = 0.0
@@ -202,7 +242,7 @@ def log_prior_predictive(
         _add_log_likelihood(block, empty, start, estimates)
         for i in range(out.size):
             values = _values(block, start + i)
-            closed_form = block.row_width == block.n_columns and not block.log_importance
+            closed_form = not block.log_importance
             for value in values:
                 closed_form &= value == value
             if closed_form:
@@ -218,7 +258,7 @@ def complete(blocks: np.ndarray, n_atoms: int, labels: np.ndarray, rng: Generato
         if block.complete:
             atoms = view(block.atoms, (n_atoms, block.atom_width))
             values = view(block["values"], (labels.size, block.n_columns))
-            rows = view(block.rows, (labels.size, block.row_width))
+            rows = view(block.rows, (labels.size, block.n_columns))
             call(block.complete, (atoms, labels, values, _prior(block), rows, rng))
 
 
@@ -237,13 +277,13 @@ def update_atoms(blocks: np.ndarray, n_atoms: int, labels: np.ndarray, rng: Gene
         if block.update_atoms:
             records = view(block.records, (n_atoms, block.record_width))
             atoms = view(block.atoms, (n_atoms, block.atom_width))
-            rows = view(block.rows, (labels.size, block.row_width))
+            rows = view(block.seen, (labels.size, block.n_columns))
             call(block.update_atoms, (records, atoms, labels, rows, _prior(block), rng))
 
 
 @kernel
 def n_collapsed(blocks: np.ndarray) -> int:
-    """The number of blocks before those that hold their atoms."""
+    """The number of conjugate blocks, which come before the uncollapsed ones."""
     count = 0
     for block in blocks:
         count += block.log_importance == 0
@@ -251,13 +291,13 @@ def n_collapsed(blocks: np.ndarray) -> int:
 
 
 @kernel
-def draw_auxiliary(held: np.ndarray, empty: int, donor: int, rng: Generator) -> None:
-    """Give the empty slot the atom that a new cluster would hold (Neal 2000, algorithm 8).
+def draw_auxiliary(blocks: np.ndarray, empty: int, donor: int, rng: Generator) -> None:
+    """Give the empty slot the atom that a new cluster would have (Neal 2000, algorithm 8).
 
     It is a draw from the prior, unless the rows on the move are all that slot `donor` has: then it
     is theirs. `donor` is otherwise −1.
     """
-    for block in held:
+    for block in blocks:
         record = _record(block, empty)
         atom = record[block.n_statistics :]
         if donor < 0:
@@ -270,15 +310,15 @@ def draw_auxiliary(held: np.ndarray, empty: int, donor: int, rng: Generator) -> 
 
 @kernel
 def log_importance(
-    held: np.ndarray, slot: int, members: np.ndarray, n_rows: int, is_new: int, rng: Generator
+    blocks: np.ndarray, slot: int, members: np.ndarray, n_rows: int, is_new: int, rng: Generator
 ) -> float:
-    """What stands for the log marginal likelihood of `members` when a slot holds its atom.
+    """What stands for the log marginal likelihood of `members` when a slot's atom is not collapsed.
 
     That is log p(θ) f(rows | θ) / q(θ), with θ first drawn from the proposal q if `is_new`.
     """
     total = 0.0
-    for block in held:
-        rows, record = view(block.rows, (n_rows, block.row_width)), _record(block, slot)
+    for block in blocks:
+        rows, record = view(block.seen, (n_rows, block.n_columns)), _record(block, slot)
         total += evaluate(
             block.log_importance, (record, rows, members, _prior(block), np.int64(is_new), rng)
         )
@@ -286,11 +326,11 @@ def log_importance(
 
 
 @kernel
-def log_uncollapsed(held: np.ndarray, labels: np.ndarray, scratch: np.ndarray) -> float:
-    """The log likelihood of all rows under the atoms that their clusters hold."""
+def log_uncollapsed(blocks: np.ndarray, labels: np.ndarray, scratch: np.ndarray) -> float:
+    """The log likelihood of all rows under their clusters' uncollapsed atoms."""
     total = 0.0
-    for row in range(labels.size if held.size else 0):
-        log_predictive(held, labels[row], row, -1, scratch[:1])
+    for row in range(labels.size if blocks.size else 0):
+        log_predictive(blocks, labels[row], row, -1, scratch[:1])
         total += scratch[0]
     return total
 
@@ -315,13 +355,13 @@ def tally(blocks: np.ndarray, n_slots: int, labels: np.ndarray) -> None:
 
 
 @kernel
-def pool(blocks: np.ndarray, n_slots: int, shares: np.ndarray) -> None:
-    """Set the first slots to the sums of what the (share, block) `shares` have accumulated."""
+def pool(blocks: np.ndarray, n_slots: int, parts: np.ndarray) -> None:
+    """Set the first slots to the sums of what the (thread, block) `parts` have accumulated."""
     for slot in range(n_slots):
         clear(blocks, slot)
-        for share in range(shares.shape[0]):
+        for thread in range(parts.shape[0]):
             for b in range(blocks.size):
-                total, part = _record(blocks[b], slot), _record(shares[share, b], slot)
+                total, part = _record(blocks[b], slot), _record(parts[thread, b], slot)
                 for i in range(blocks[b].n_statistics):
                     total[i] += part[i]
         refresh(blocks, slot)

@@ -7,7 +7,7 @@ import numpy as np
 from hdpzoo.kernels.jit import fused, kernel
 from hdpzoo.kernels.pointers import bits_of, float_from_bits
 
-LOG_2 = math.log(2.0)
+LOG_2, LOG_2PI = math.log(2.0), math.log(2 * math.pi)
 LOG_NEGLIGIBLE = -600.0
 TAYLOR = tuple(1.0 / math.factorial(degree) for degree in range(10, -1, -1))
 ARCTANH = tuple(2.0 / degree for degree in range(17, 0, -2))
@@ -24,6 +24,14 @@ def log_of_positive(x: float) -> float:
     for coefficient in ARCTANH:
         series = series * square + coefficient
     return series * ratio + power * LOG_2
+
+
+@fused
+def times(log_part: float, product: float, factor: float) -> tuple[float, float]:
+    """Multiply exp(log_part)·product by a factor, taking a log only when overflow is near."""
+    if 1e-100 < product < 1e100 and 1e-200 < factor < 1e200:
+        return log_part, product * factor
+    return log_part + math.log(product) + math.log(factor), 1.0
 
 
 @fused

@@ -1,8 +1,4 @@
-"""The posterior of one Poisson or multinomial logit regression, under a normal prior.
-
-Moves are proposed from a Student-t at the posterior's mode. The mode is sought from a start that
-does not depend on the present coefficients, so the moves are exact however roughly it is found.
-"""
+"""The posterior of one Poisson or multinomial logit regression, under a normal prior."""
 
 import math
 from typing import NamedTuple
@@ -10,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.exponentials import exp_of_negative
-from hdpzoo.kernels.jit import compiled, kernel
-from hdpzoo.kernels.triangles import at, cholesky, invert
-from hdpzoo.kernels.whiteners import apply, apply_transposed
+from hdpzoo.kernels.exponentials import exp_of_negative, log_of_positive
+from hdpzoo.kernels.jit import compiled, fused, kernel
+from hdpzoo.kernels.laplace import Proposal, climb, elliptical_slice
+from hdpzoo.kernels.triangles import at
 
 MAX_LOG_RATE = 300.0
-MAX_NEWTON_STEPS = 50
-CLOSE_ENOUGH = 0.05  # a squared distance from the mode, in standard deviations
 
 
 class Problem(NamedTuple):
@@ -33,12 +27,6 @@ class Problem(NamedTuple):
     densities: np.ndarray  # (row) scratch
 
 
-class Proposal(NamedTuple):
-    mode: np.ndarray
-    root: np.ndarray  # the Cholesky triangle of the curvature there
-    whitener: np.ndarray  # its inverse
-
-
 @kernel
 def add_predictors(coefficients: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
     """Add the linear predictors to the (predictor, row) `out`."""
@@ -49,9 +37,12 @@ def add_predictors(coefficients: np.ndarray, terms: np.ndarray, out: np.ndarray)
                 out[c, i] += coefficient * terms[j, i]
 
 
-@kernel
+@fused
 def score(is_count: bool, response: np.ndarray, fitted: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out` with log likelihoods, but for −log y!, and turn the predictors into means."""
+    """Fill `out` with log likelihoods, but for −log y!, and turn the predictors η into means.
+
+    That is yη − exp(η) for a count, and η_y − log Σ exp(η_c) for a class, with η_0 = 0.
+    """
     if is_count:
         for i in range(response.size):
             log_rate = min(fitted[0, i], MAX_LOG_RATE)
@@ -63,7 +54,7 @@ def score(is_count: bool, response: np.ndarray, fitted: np.ndarray, out: np.ndar
             out[i] = response[i] * logit - max(logit, 0.0)
             small = exp_of_negative(-abs(logit))
             fitted[0, i] = (1.0 if logit > 0 else small) / (1 + small)
-            out[i] -= _log_one_plus(small)
+            out[i] -= log_of_positive(1 + small)
     else:
         for i in range(response.size):
             peak, chosen = 0.0, 0.0
@@ -77,15 +68,6 @@ def score(is_count: bool, response: np.ndarray, fitted: np.ndarray, out: np.ndar
             for c in range(fitted.shape[0]):
                 fitted[c, i] /= total
             out[i] = chosen - peak - math.log(total)
-
-
-@kernel
-def _log_one_plus(x: float) -> float:
-    """log(1 + x) for x from 0 to 1, to twelve digits, by a series that can be vectorised."""
-    ratio, series = x / (2 + x), 0.0
-    for k in range(11, -1, -1):
-        series = series * (ratio * ratio) + 1 / (2 * k + 1)
-    return 2 * ratio * series
 
 
 @kernel
@@ -113,15 +95,15 @@ def log_posterior(problem: Problem, coefficients: np.ndarray) -> float:
 
 @kernel
 def _derivatives(
-    problem: Problem, coefficients: np.ndarray, gradient: np.ndarray, curvature: np.ndarray
+    problem: Problem, point: np.ndarray, height: float, gradient: np.ndarray, curvature: np.ndarray
 ) -> None:
-    """Those of `log_posterior`, which was last called with these coefficients."""
+    """Zᵀ(y − mean) + Λ(m − β), and ZᵀVZ + Λ, where V is the responses' covariance."""
     terms, fitted, weighted = problem.terms, problem.fitted, problem.densities
     n_terms, n_rows = terms.shape
     coupling = 0.0 if problem.is_count else 1.0
-    for a in range(coefficients.size):
+    for a in range(point.size):
         c, term = a // n_terms, terms[a % n_terms]
-        total = problem.precision[a] * (problem.mean[a] - coefficients[a])
+        total = problem.precision[a] * (problem.mean[a] - point[a])
         for i in range(n_rows):
             seen = problem.response[i] if problem.is_count else 1.0 * (problem.response[i] == c + 1)
             total += (seen - fitted[c, i]) * term[i]
@@ -139,98 +121,11 @@ def _derivatives(
 
 @compiled
 def fit(problem: Problem) -> Proposal:
-    """Climb from the prior mean towards the mode, by damped Newton steps."""
-    n = problem.mean.size
-    mode, step = problem.mean.copy(), np.empty(n)
-    root, whitener = np.empty(at(n, 0)), np.empty(at(n, 0))
-    height = log_posterior(problem, mode)
-    for _ in range(MAX_NEWTON_STEPS):
-        _derivatives(problem, mode, step, root)
-        cholesky(root, n)
-        for i in range(root.size):
-            whitener[i] = root[i]
-        invert(whitener, n)
-        distance = apply(whitener, step)
-        apply_transposed(whitener, step)
-        for j in range(n):
-            mode[j] += step[j]
-        if distance < CLOSE_ENOUGH:
-            break
-        previous = height
-        for _ in range(MAX_NEWTON_STEPS):
-            height = log_posterior(problem, mode)
-            if height >= previous:
-                break
-            for j in range(n):
-                step[j] /= 2
-                mode[j] -= step[j]
-    return Proposal(mode, root, whitener)
-
-
-@kernel
-def _degrees(n: int) -> float:
-    return 6.0 + 2 * n
-
-
-@kernel
-def _distance(proposal: Proposal, coefficients: np.ndarray) -> float:
-    total = 0.0
-    for j in range(coefficients.size):
-        value = 0.0
-        for i in range(j, coefficients.size):
-            value += proposal.root[at(i, j)] * (coefficients[i] - proposal.mode[i])
-        total += value * value
-    return total
-
-
-@kernel
-def _excess(problem: Problem, proposal: Proposal, coefficients: np.ndarray) -> float:
-    """The log of the posterior over the proposal, up to a constant."""
-    n, degrees = coefficients.size, _degrees(coefficients.size)
-    tail = (degrees + n) / 2 * math.log1p(_distance(proposal, coefficients) / degrees)
-    return log_posterior(problem, coefficients) + tail
-
-
-@kernel
-def _draw_deviation(proposal: Proposal, variance: float, out: np.ndarray, rng: Generator) -> None:
-    for j in range(out.size):
-        out[j] = math.sqrt(variance) * rng.standard_normal()
-    apply_transposed(proposal.whitener, out)
-
-
-@compiled
-def log_weight(problem: Problem, coefficients: np.ndarray, is_new: bool, rng: Generator) -> float:
-    """log p(θ) f(y | θ) / q(θ), but for −log y!. If `is_new`, θ is first drawn from q."""
-    proposal, n, degrees = fit(problem), coefficients.size, _degrees(coefficients.size)
-    if is_new:
-        _draw_deviation(proposal, degrees / 2 / rng.standard_gamma(degrees / 2), coefficients, rng)
-        for j in range(n):
-            coefficients[j] += proposal.mode[j]
-    total = (
-        math.lgamma(degrees / 2) - math.lgamma((degrees + n) / 2) + n / 2 * math.log(degrees / 2)
-    )
-    for j in range(n):
-        total += math.log(math.sqrt(problem.precision[j]) / proposal.root[at(j, j)])
-    return total + _excess(problem, proposal, coefficients)
+    """The Laplace approximation, sought from the prior mean."""
+    return climb(log_posterior, _derivatives, problem, problem.mean.copy())
 
 
 @compiled
 def update(problem: Problem, coefficients: np.ndarray, rng: Generator) -> None:
-    """One elliptical slice move about the proposal (Nishihara, Murray and Adams 2014)."""
-    proposal, n, degrees = fit(problem), coefficients.size, _degrees(coefficients.size)
-    spread = (degrees + _distance(proposal, coefficients)) / 2
-    other, trial = np.empty(n), np.empty(n)
-    _draw_deviation(proposal, spread / rng.standard_gamma((degrees + n) / 2), other, rng)
-    level = _excess(problem, proposal, coefficients) - rng.standard_exponential()
-    angle = 2 * math.pi * rng.random()
-    low, high = angle - 2 * math.pi, angle
-    while high - low > 1e-12:
-        along, across = math.cos(angle), math.sin(angle)
-        for j in range(n):
-            trial[j] = proposal.mode[j] * (1 - along) + coefficients[j] * along + other[j] * across
-        if _excess(problem, proposal, trial) > level:
-            for j in range(n):
-                coefficients[j] = trial[j]
-            return
-        low, high = (angle, high) if angle < 0 else (low, angle)
-        angle = low + (high - low) * rng.random()
+    """One elliptical slice move about the Laplace approximation."""
+    elliptical_slice(log_posterior, problem, fit(problem), coefficients, rng)

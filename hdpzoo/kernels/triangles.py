@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from hdpzoo.kernels.exponentials import log_of_positive
-from hdpzoo.kernels.jit import fused
+from hdpzoo.kernels.exponentials import log_of_positive, times
+from hdpzoo.kernels.jit import fused, kernel
 
 
 @fused
@@ -18,7 +18,8 @@ def at(i: int, j: int) -> int:
 def cholesky(triangle: np.ndarray, n: int) -> None:
     """Replace a positive semi-definite matrix by its Cholesky factor.
 
-    A pivot that rounding has wiped out is raised to the size of that rounding.
+    A pivot that rounding has wiped out is raised to the size of that rounding. A negative one
+    changes its sign, so any symmetric matrix gives a usable factor.
     """
     for i in range(n):
         row = at(i, 0)
@@ -30,7 +31,8 @@ def cholesky(triangle: np.ndarray, n: int) -> None:
             if j < i:
                 triangle[row + j] = value / triangle[other + j]
             else:
-                triangle[row + i] = math.sqrt(max(value, 1e-15 * abs(triangle[row + i]), 1e-300))
+                rounding = 1e-15 * abs(triangle[row + i]) + 1e-300
+                triangle[row + i] = math.sqrt(max(abs(value), rounding))
 
 
 @fused
@@ -54,7 +56,28 @@ def whiten(triangle: np.ndarray, n: int) -> float:
     invert(triangle, n)
     total, product = 0.0, 1.0
     for i in range(n):
-        product *= triangle[at(i, i)]
-        if not 1e-100 < product < 1e100:
-            total, product = total + math.log(product), 1.0
+        total, product = times(total, product, triangle[at(i, i)])
     return total + log_of_positive(product)
+
+
+@kernel
+def apply(whitener: np.ndarray, vector: np.ndarray) -> float:
+    """Replace v by Wv, and return vᵀΣ⁻¹v."""
+    total = 0.0
+    for i in range(vector.size - 1, -1, -1):
+        value, row = 0.0, at(i, 0)
+        for j in range(i + 1):
+            value += whitener[row + j] * vector[j]
+        vector[i] = value
+        total += value * value
+    return total
+
+
+@kernel
+def apply_transposed(whitener: np.ndarray, vector: np.ndarray) -> None:
+    """Replace v by Wᵀv. After `apply` that gives Σ⁻¹v, and of white noise a draw from N(0, Σ⁻¹)."""
+    for i in range(vector.size):
+        value, row = vector[i], at(i, 0)
+        for j in range(i):
+            vector[j] += whitener[row + j] * value
+        vector[i] = whitener[row + i] * value

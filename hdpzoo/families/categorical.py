@@ -39,6 +39,13 @@ def _level(row: Vector, prior: Matrix, j: int) -> int:
     return level
 
 
+@fused
+def _counter(row: Vector, prior: Matrix, j: int) -> np.uint64:
+    """Where a record counts label j's level, in a row without holes."""
+    level = _level(row, prior, j) if prior[N_DUMMIES, j] else row[j]
+    return np.uint64(int(LEVELS + prior[FIRST_LEVEL, j] + level))
+
+
 @kernel
 def _open_mass(atom: Vector, row: Vector, prior: Matrix, j: int, dart: float) -> tuple[float, int]:
     """Sum p over the levels for which the row has no 0, until past `dart`. Gives the last too."""
@@ -54,7 +61,7 @@ def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
     """Count the row, and each label's level."""
     record[COUNT] += sign
     for j in range(prior.shape[1]):
-        record[LEVELS + int(prior[FIRST_LEVEL, j]) + _level(row, prior, j)] += sign
+        record[_counter(row, prior, j)] += sign
 
 
 def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
@@ -62,8 +69,7 @@ def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: V
     for k in range(out.size):
         count, log_part, product = records[k, COUNT] - (k == own), 0.0, 1.0
         for j in range(prior.shape[1]):
-            cell = LEVELS + int(prior[FIRST_LEVEL, j]) + _level(row, prior, j)
-            matches = records[k, cell] - (k == own) + prior[SMOOTHING, j]
+            matches = records[k, _counter(row, prior, j)] - (k == own) + prior[SMOOTHING, j]
             total = count + prior[SMOOTHING, j] * prior[N_LEVELS, j]
             log_part, product = times(log_part, product, matches / total)
         out[k] += log_part + log_of_positive(product)

@@ -166,45 +166,41 @@ def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
 
 
 @fused
-def _whiten_marginal(n: int, atom: Vector, row: Vector, out: Vector) -> float:
-    """Fill `out` with W for the cells that `row` has, and 0 elsewhere. Return log |W| / (2π)^(n/2).
+def _term(w: Vector, atom: Vector, kept: Vector, i: int, j: int) -> tuple[float, float, float, int]:
+    """W_ij, W_(i+1)j, and the mean and column that they multiply. W is 0 outside its triangle."""
+    below = w[at(i + 1, j)] if j <= i + 1 < kept.size else 0.0
+    column = kept[min(j, kept.size - 1)]
+    return w[at(i, j)] if j <= i else 0.0, below, atom[column], column
 
-    The missing cells are first made independent standard normals, and then dropped.
+
+@kernel
+def _add_log_density(
+    atom: Vector, kept: Vector, cells: Matrix, w: Vector, scores: Matrix, out: Vector
+) -> None:
+    """Add log |W| − (n log 2π + ‖W (x − μ)‖²) / 2, where W whitens the n columns `kept`.
+
+    Each pass over the rows applies a block of W, two by four, that fits in registers.
     """
-    for i in range(n):
+    for i in range(kept.size):
         for j in range(i + 1):
-            is_missing = math.isnan(row[i]) or math.isnan(row[j])
-            out[at(i, j)] = 1.0 * (i == j) if is_missing else atom[_cov(n, i, j)]
-    total = whiten(out, n)
-    for i in range(n):
-        if math.isnan(row[i]):
-            out[at(i, i)] = 0.0
-        else:
-            total -= LOG_2PI / 2
-    return total
-
-
-@fused
-def _term(whitener: Vector, mean: Vector, i: int, j: int) -> tuple[float, float, int]:
-    """W_ij, μ_j and j. Beyond the diagonal, a term of no weight."""
-    return (whitener[at(i, j)], mean[j], j) if j <= i else (0.0, 0.0, i)
-
-
-@fused
-def _subtract_by_passes(w: Vector, mu: Vector, cells: Matrix, scores: Vector, out: Vector) -> None:
-    """Subtract ‖W (x − μ)‖² / 2 for many columns. Each pass over the rows takes four of them."""
-    for i in range(cells.shape[0]):
-        for j in range(0, i + 1 if w[at(i, i)] else 0, 4):
-            (wa, ma, a), (wb, mb, b) = _term(w, mu, i, j), _term(w, mu, i, j + 1)
-            (wc, mc, c), (wd, md, d) = _term(w, mu, i, j + 2), _term(w, mu, i, j + 3)
+            w[at(i, j)] = atom[_cov(len(cells), kept[i], kept[j])]
+    constant = whiten(w, kept.size) - kept.size * LOG_2PI / 2
+    for i in range(0, kept.size, 2):
+        for j in range(0, i + 1, 4):
+            ua, va, ma, a = _term(w, atom, kept, i, j)
+            ub, vb, mb, b = _term(w, atom, kept, i, j + 1)
+            uc, vc, mc, c = _term(w, atom, kept, i, j + 2)
+            ud, vd, md, d = _term(w, atom, kept, i, j + 3)
             for row in range(out.size):
-                score = wa * (cells[a, row] - ma) + wb * (cells[b, row] - mb)
-                score += wc * (cells[c, row] - mc) + wd * (cells[d, row] - md)
-                score += scores[row] if j else 0.0
+                xa, xb = cells[a, row] - ma, cells[b, row] - mb
+                xc, xd = cells[c, row] - mc, cells[d, row] - md
+                u = ua * xa + ub * xb + uc * xc + ud * xd + (scores[0, row] if j else 0.0)
+                v = va * xa + vb * xb + vc * xc + vd * xd + (scores[1, row] if j else 0.0)
                 if j + 4 > i:
-                    out[row] -= score * score / 2
+                    out[row] += constant - (u * u + v * v) / 2
                 else:
-                    scores[row] = score
+                    scores[0, row], scores[1, row] = u, v
+        constant = 0.0
 
 
 def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
@@ -212,33 +208,40 @@ def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -
 
     Σ is factorised for each pattern of holes, so the rows of one pattern are taken together.
     """
-    n, n_rows, has_holes = WIDTH or columns.shape[0], columns.shape[1], False
-    patterns, members = np.zeros(n_rows, np.int64), np.empty(n_rows, np.int64)
-    for j in range(n):
+    width, n_rows, has_holes = len(columns), columns.shape[1], False
+    kept, whitener = np.empty(width, np.int64), np.empty(at(width, 0))
+    scores = np.empty((2, n_rows))
+    for j in range(width):
+        kept[j] = j
         for row in range(n_rows):
             has_holes |= math.isnan(columns[j, row])
+    if not has_holes:
+        for k in range(len(atoms)):
+            _add_log_density(atoms[k], kept, columns, whitener, scores, out[k])
+        return
+    patterns, members = np.empty(n_rows, np.int64), np.empty(n_rows, np.int64)
+    cells, densities = np.empty((width, n_rows)), np.empty(n_rows)
+    for row in range(n_rows):
+        patterns[row], densities[row] = 0, 0.0
+        for j in range(width):
             patterns[row] = patterns[row] * HASH + 2 * math.isnan(columns[j, row])
-    whitener, scores, densities = np.empty(at(n, 0)), np.empty(n_rows), np.empty(n_rows)
-    cells = np.empty((n, n_rows)) if has_holes else columns
-    for first in range(n_rows if has_holes else 1):
-        pattern, count = patterns[first], 0 if has_holes else n_rows
+    for first in range(n_rows):
+        pattern, count, n = patterns[first], 0, 0
         if pattern == DONE:
             continue
-        for row in range(first, n_rows if has_holes else 0):
+        for j in range(width):
+            kept[n] = j
+            n += not math.isnan(columns[j, first])
+        for row in range(first, n_rows):
             if patterns[row] == pattern:
-                for j in range(n):
-                    cells[j, count] = 0.0 if math.isnan(columns[j, row]) else columns[j, row]
+                for j in range(width):
+                    cells[j, count] = columns[j, row]
                 patterns[row], members[count], count = DONE, row, count + 1
-        for k in range(atoms.shape[0]):
-            constant = _whiten_marginal(n, atoms[k], columns[:, first], whitener)
-            by_passes = not WIDTH and count >= 8
+        for k in range(len(atoms)):
+            _add_log_density(atoms[k], kept[:n], cells, whitener, scores, densities[:count])
             for i in range(count):
-                distance = 0.0 if by_passes else _distance(whitener, cells[:, i], atoms[k], n)
-                densities[i] = constant - distance / 2
-            if by_passes:
-                _subtract_by_passes(whitener, atoms[k], cells, scores, densities[:count])
-            for i in range(count):
-                out[k, members[i] if has_holes else i] += densities[i]
+                out[k, members[i]] += densities[i]
+                densities[i] = 0.0
 
 
 @kernel

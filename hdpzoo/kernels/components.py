@@ -20,6 +20,7 @@ from hdpzoo.kernels.pointers import call, evaluate, view
 
 # Rows whose likelihoods are computed together. A power of two would crowd a few cache sets.
 TILE = 224
+NO_SLOT = np.int64(-1)  # numba would compile a callee again for a plain constant
 
 VECTOR, MATRIX, LABELS = types.float64[::1], types.float64[:, ::1], types.int64[::1]
 RNG = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
@@ -55,7 +56,7 @@ def address_of(
     if plain.__closure__ or not names.get("__name__", "").startswith("hdpzoo."):
         code = code.replace(co_filename=f"<{code.co_filename}>")
     elif width:
-        names = names | {"WIDTH": width}
+        names = names | {"WIDTH": np.int64(width)}
     variant = FunctionType(code, names, closure=plain.__closure__)
     variant.__qualname__ += f"_{width}"  # the cache's files and the linker go by this name
     return by_address(variant, signature, allocates=allocates)
@@ -172,7 +173,7 @@ def log_predictive(blocks: np.ndarray, first: int, row: int, own: int, out: np.n
     for k in range(out.size):
         out[k] = 0.0
     for block in blocks:
-        _log_predictive(block, first, _row(block, row), own, out)
+        _log_predictive(block, np.int64(first), _row(block, row), np.int64(own), out)
 
 
 @fused
@@ -184,7 +185,7 @@ def log_allocation(blocks: np.ndarray, first: int, row: int, out: np.ndarray) ->
     out[0] = out[1] = 0.0
     for block in blocks:
         if not block.log_importance:
-            _log_predictive(block, first, _row(block, row), -1, out[:2])
+            _log_predictive(block, first, _row(block, row), NO_SLOT, out[:2])
         elif block.log_surrogate:
             halves = view(block.records + 8 * first * block.record_width, (2, block.record_width))
             call(block.log_surrogate, (halves, _row(block, row), _prior(block), out))
@@ -221,7 +222,7 @@ def log_likelihood(blocks: np.ndarray, start: int, out: np.ndarray) -> None:
         for i in range(out.shape[1]):
             out[k, i] = 0.0
     for block in blocks:
-        _add_log_likelihood(block, 0, start, out)
+        _add_log_likelihood(block, np.int64(0), start, out)
 
 
 @kernel
@@ -246,7 +247,7 @@ def log_prior_predictive(
             for value in values:
                 closed_form &= value == value
             if closed_form:
-                _log_predictive(block, empty, values, -1, out[i : i + 1])
+                _log_predictive(block, empty, values, NO_SLOT, out[i : i + 1])
             else:
                 out[i] += estimates[0, i]
 
@@ -330,7 +331,7 @@ def log_uncollapsed(blocks: np.ndarray, labels: np.ndarray, scratch: np.ndarray)
     """The log likelihood of all rows under their clusters' uncollapsed atoms."""
     total = 0.0
     for row in range(labels.size if blocks.size else 0):
-        log_predictive(blocks, labels[row], row, -1, scratch[:1])
+        log_predictive(blocks, labels[row], row, NO_SLOT, scratch[:1])
         total += scratch[0]
     return total
 

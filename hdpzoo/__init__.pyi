@@ -6,6 +6,7 @@ from .families.binomial import Binomial as Binomial
 from .families.categorical import Categorical as Categorical
 from .families.multinomial import Multinomial as Multinomial
 from .families.mvnormal import MvNormal as MvNormal
+from .families.nonconjugate import NonConjugate as NonConjugate
 from .families.normal import Normal as Normal
 from .families.poisson import Poisson as Poisson
 from .graph.executors import sample_on as sample_on

@@ -1,7 +1,10 @@
-"""Marginal likelihoods of the built-in families, from SciPy's densities alone."""
+"""Marginal likelihoods of the families, from SciPy's densities alone."""
+
+import math
 
 import numpy as np
 from scipy import stats
+from scipy.special import logsumexp
 
 
 def normal_predictive(row, seen, mean, strength, shape, scale):
@@ -55,3 +58,12 @@ def multinomial_predictive(row, seen, smoothing):
 def log_marginal(predictive, rows):
     """The product of each row's predictive density given those before it."""
     return sum(predictive(row, rows[:i]) for i, row in enumerate(rows))
+
+
+def log_marginal_by_quadrature(cells, log_density, priors, n_nodes=300):
+    """log ∫ Π f(cell | θ) p(θ) dθ, by Gauss-Legendre on the quantiles of each independent prior."""
+    nodes, weights = np.polynomial.legendre.leggauss(n_nodes)
+    grid = np.meshgrid(*(prior.ppf((nodes + 1) / 2) for prior in priors), sparse=True)
+    masses = math.prod(np.meshgrid(*[weights / 2] * len(priors), sparse=True))
+    logs = sum(log_density(cell, *grid) for cell in cells if not np.isnan(cell))
+    return logsumexp(logs + np.log(masses))

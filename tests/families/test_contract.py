@@ -21,6 +21,7 @@ from hdpzoo.graph.builder import Builder
 from hdpzoo.graph.product import ProductGraph
 from hdpzoo.kernels import components
 from tests import exact
+from tests.families.custom import Gamma
 from tests.proofs import assert_means, assert_same_means
 
 RNG = np.random.default_rng(0)
@@ -90,73 +91,76 @@ CASES = {
         hz.Multinomial(0.8), RNG.poisson(2, (N_ROWS, 3)), exact.multinomial_predictive, 0.8
     ),
 }
-every_family = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+every_conjugate_family = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+# A family that is not conjugate has no predictive. Its posterior is in test_nonconjugate.py.
+ALL_CASES = CASES | {"nonconjugate": Case(Gamma(), RNG.gamma(3, size=(N_ROWS, 2)), None)}
+every_family = pytest.mark.parametrize("case", ALL_CASES.values(), ids=ALL_CASES)
 
 
-def hold(case, n_rows, n_slots=4, holes=()):
+def filled(case, n_rows, n_slots=4, holes=()):
     """Components whose slot 0 holds the first `n_rows` rows, slot 1 the others, and slot 2 none."""
     product, values = Product.choose(read_frame(case.data), case.family)
     for cell in holes:
         values[cell] = np.nan
-    held = Components(product, values, n_slots)
-    components.tally(held.blocks, 3, (np.arange(len(values)) >= n_rows).astype(np.int64))
-    return held
+    memory = Components(product, values, n_slots)
+    components.tally(memory.blocks, 3, (np.arange(len(values)) >= n_rows).astype(np.int64))
+    return memory
 
 
-def log_predictive(held, row, own):
+def log_predictive(memory, row, own):
     out = np.empty(3)
-    components.log_predictive(held.blocks, 0, row, own, out)
+    components.log_predictive(memory.blocks, 0, row, own, out)
     return out
 
 
 def log_likelihoods(case, slot, n_atoms, n_rows=3, holes=()):
     """The (atom, row) log likelihoods under atoms drawn from a slot's posterior."""
-    held, rng = hold(case, n_rows, n_atoms, holes), np.random.default_rng(1)
+    memory, rng = filled(case, n_rows, n_atoms, holes), np.random.default_rng(1)
     for target in range(n_atoms):
-        components.draw(held.blocks, slot, target, rng)
+        components.draw(memory.blocks, slot, target, rng)
     table = np.empty((n_atoms, N_ROWS))
-    components.log_likelihood(held.blocks, 0, table)
-    return held, table
+    components.log_likelihood(memory.blocks, 0, table)
+    return memory, table
 
 
-@every_family
+@every_conjugate_family
 def test_predictive_matches_scipy(case):
-    found = log_predictive(hold(case, 5), row=6, own=1)
+    found = log_predictive(filled(case, 5), row=6, own=1)
     others = [case.data[:5], case.data[[5, 7]], case.data[:0]]
     assert found == pytest.approx(
         [case.predictive(case.data[6], seen) for seen in others], abs=1e-9
     )
 
 
-@every_family
+@every_conjugate_family
 def test_predictive_can_be_left_to_the_marginals(case):
-    held = hold(case, 5)
-    direct = log_predictive(held, row=6, own=1)
-    held.blocks["log_predictive"] = 0
-    assert log_predictive(held, row=6, own=1) == pytest.approx(direct, abs=1e-9)
+    memory = filled(case, 5)
+    direct = log_predictive(memory, row=6, own=1)
+    memory.blocks["log_predictive"] = 0
+    assert log_predictive(memory, row=6, own=1) == pytest.approx(direct, abs=1e-9)
 
 
-@every_family
+@every_conjugate_family
 @given(n_rows=st.integers(0, N_ROWS))
 def test_marginal_is_the_product_of_predictives(case, n_rows):
-    held = hold(case, n_rows)
+    memory = filled(case, n_rows)
     expected = exact.log_marginal(case.predictive, case.data[:n_rows])
-    assert components.log_marginal(held.blocks, 0) == pytest.approx(expected, abs=1e-9)
+    assert components.log_marginal(memory.blocks, 0) == pytest.approx(expected, abs=1e-9)
 
 
 @every_family
 @given(rows=st.lists(st.integers(0, N_ROWS - 1), max_size=10))
 def test_adding_then_removing_changes_nothing(case, rows):
-    held = hold(case, 4)
-    before = log_predictive(held, 7, -1)
+    memory = filled(case, 4)
+    before = log_predictive(memory, 7, -1)
     for sign in (1.0, -1.0):
         for row in rows:
-            components.add(held.blocks, 0, row, sign)
-    components.refresh(held.blocks, 0)
-    assert log_predictive(held, 7, -1) == pytest.approx(before, abs=1e-9)
+            components.add(memory.blocks, 0, row, sign)
+    components.refresh(memory.blocks, 0)
+    assert log_predictive(memory, 7, -1) == pytest.approx(before, abs=1e-9)
 
 
-@every_family
+@every_conjugate_family
 def test_posterior_draws_average_to_the_predictive(case):
     _, table = log_likelihoods(case, slot=0, n_atoms=20_000)
     assert_means(
@@ -164,18 +168,18 @@ def test_posterior_draws_average_to_the_predictive(case):
     )
 
 
-def graph_of(held, n_atoms):
+def graph_of(memory, n_atoms):
     with Builder("") as builder:
         builder.dim("component", range(n_atoms))
-        return builder.model, ProductGraph(builder, held.product)
+        return builder.model, ProductGraph(builder, memory.product)
 
 
 @every_family
 @pytest.mark.parametrize("holes", [(), [(1, 0), (2, -1), (3, slice(None))]], ids=["whole", "holes"])
 def test_graph_likelihood_matches_the_kernel(case, holes):
-    held, table = log_likelihoods(case, slot=0, n_atoms=4, holes=holes)
-    atoms = [pt.as_tensor(values) for values in held.variables(4).values()]
-    logp = graph_of(held, 4)[1].logp(pt.as_tensor(held.arrays[0].values), atoms)
+    memory, table = log_likelihoods(case, slot=0, n_atoms=4, holes=holes)
+    atoms = [pt.as_tensor(values) for values in memory.variables(4).values()]
+    logp = graph_of(memory, 4)[1].logp(pt.as_tensor(memory.arrays[0].values), atoms)
     assert logp.eval(mode=PLAIN) == pytest.approx(table.T, abs=1e-9)
     if holes:
         assert table[:, 3] == pytest.approx(0)
@@ -183,18 +187,18 @@ def test_graph_likelihood_matches_the_kernel(case, holes):
 
 @every_family
 def test_graph_and_kernel_draw_the_same_prior(case):
-    held, _ = log_likelihoods(case, slot=2, n_atoms=3000)
-    drawn = pm.draw(graph_of(held, 3000)[1].parameters, random_seed=0, mode=PLAIN)
-    for pair in zip(held.variables(3000).values(), drawn, strict=True):
+    memory, _ = log_likelihoods(case, slot=2, n_atoms=3000)
+    drawn = pm.draw(graph_of(memory, 3000)[1].parameters, random_seed=0, mode=PLAIN)
+    for pair in zip(memory.variables(3000).values(), drawn, strict=True):
         assert_same_means(*(np.arcsinh(draws).reshape(3000, -1) for draws in pair))
 
 
 @every_family
 def test_graph_prior_matches_scipy(case):
     """The prior's log density is SciPy's, and each transform's Jacobian is the numerical one."""
-    held, _ = log_likelihoods(case, slot=0, n_atoms=4)
-    model, graph = graph_of(held, 1)
-    atom = [values.copy() for values in held.variables(1).values()]
+    memory, _ = log_likelihoods(case, slot=0, n_atoms=4)
+    model, graph = graph_of(memory, 1)
+    atom = [values.copy() for values in memory.variables(1).values()]
     point, log_jacobian = {}, 0.0
     for variable, value in zip(graph.parameters, atom, strict=True):
         transform, unconstrained = model.rvs_to_transforms[variable], model.rvs_to_values[variable]
@@ -211,7 +215,7 @@ def test_graph_prior_matches_scipy(case):
             [(backward(moved + h) - backward(moved - h)).ravel() / 2e-6 for h in steps]
         )
         log_jacobian += np.linalg.slogdet(slopes[:, free_entries(case, value)])[1]
-    expected = log_prior(held.product.blocks[0].family, *(values[0] for values in atom))
+    expected = log_prior(memory.product.blocks[0].family, *(values[0] for values in atom))
     assert model.compile_logp(mode=PLAIN)(point) == pytest.approx(expected + log_jacobian, abs=1e-5)
 
 
@@ -236,6 +240,9 @@ def log_prior(family, first, second=None):
             return mean + stats.invwishart.logpdf(second, family.df, family.scale)
         case hz.Poisson():
             return stats.gamma.logpdf(first, family.shape, scale=1 / family.rate).sum()
+        case Gamma():
+            shape = stats.lognorm.logpdf(first, 0.8, scale=np.e)
+            return (shape + stats.gamma.logpdf(second, 2, scale=1 / 1.5)).sum()
         case hz.Binomial():
             return stats.beta.logpdf(first, family.a, family.b).sum()
     parts = [part for part in np.split(first, [3]) if part.size]
@@ -245,17 +252,17 @@ def log_prior(family, first, second=None):
 @every_family
 def test_graph_and_kernel_simulate_alike(case):
     n_rows, rng = 5000, np.random.default_rng(2)
-    held, _ = log_likelihoods(case, slot=0, n_atoms=4)
+    memory, _ = log_likelihoods(case, slot=0, n_atoms=4)
     template = np.repeat(case.data[:1], n_rows, axis=0)
-    atoms = [pt.as_tensor(values) for values in held.variables(4).values()]
+    atoms = [pt.as_tensor(values) for values in memory.variables(4).values()]
     labels = np.zeros(n_rows, dtype=np.int64)
-    random = graph_of(held, 4)[1].random(pt.as_tensor(template), labels, atoms)
+    random = graph_of(memory, 4)[1].random(pt.as_tensor(template), labels, atoms)
     simulated = pm.draw(random, random_seed=0, mode=PLAIN)
     if isinstance(case.family, hz.Multinomial):
-        assert_means(simulated, template[0].sum() * held.variables(1)["p"][0])
+        assert_means(simulated, template[0].sum() * memory.variables(1)["p"][0])
         return
-    blank = Components(held.product, np.full_like(template, np.nan), 1)
-    blank.arrays[0].atoms[0] = held.arrays[0].atoms[0]
+    blank = Components(memory.product, np.full_like(template, np.nan), 1)
+    blank.arrays[0].atoms[0] = memory.arrays[0].atoms[0]
     components.complete(blank.blocks, 1, labels, rng)
     moments = partial(np.einsum, "ni,nj->nij")
     pair = np.array(
@@ -271,12 +278,12 @@ def test_graph_and_kernel_simulate_alike(case):
 def test_multinomial_completion_keeps_the_conditional_likelihood():
     """With the third count unknown, the data say nothing of its probability: it keeps its prior."""
     product, _ = Product.choose(read_frame([[3, 1, 0]]), hz.Multinomial(2.0))
-    held, rng = Components(product, np.array([[3, 1, np.nan]]), 2), np.random.default_rng(0)
+    memory, rng = Components(product, np.array([[3, 1, np.nan]]), 2), np.random.default_rng(0)
     labels, draws = np.zeros(1, np.int64), []
     for _ in range(20_000):
-        components.tally(held.blocks, 1, labels)
-        components.draw(held.blocks, 0, 0, rng)
-        components.complete(held.blocks, 1, labels, rng)
-        p = held.arrays[0].atoms[0]
+        components.tally(memory.blocks, 1, labels)
+        components.draw(memory.blocks, 0, 0, rng)
+        components.complete(memory.blocks, 1, labels, rng)
+        p = memory.arrays[0].atoms[0]
         draws.append([p[2], p[0] / (p[0] + p[1])])
     assert_means(draws, [1 / 3, 5 / 8])

@@ -130,8 +130,9 @@ def _allocate(block: Block, values: np.ndarray, n_slots: int, entry: np.void) ->
     unused = {"complete": not is_drawn, "learn": not layout.learned}
     for name, function in kernels._asdict().items():
         if function and not unused.get(name):
-            reads = getattr(function, "py_func", function).__code__.co_names
-            width = n_columns if "WIDTH" in reads and n_columns <= MAX_FIXED_WIDTH else 0
+            plain: Any = getattr(function, "py_func", function)
+            is_fixed = "WIDTH" in plain.__code__.co_names and n_columns <= MAX_FIXED_WIDTH
+            width = n_columns if is_fixed else 0
             entry[name], _ = address_of(function, SIGNATURES[name], name in MAY_ALLOCATE, width)
     _point(entry, arrays)
     entry["n_columns"], entry["atom_width"] = n_columns, block.atom_width

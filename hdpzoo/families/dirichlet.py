@@ -101,7 +101,8 @@ class Dirichlet(Family, abstract=True):
 
     def _layout(self, sizes: Vector, axis: str, dummies: Any = 0, **axes: Sequence[str]) -> Layout:
         cells = np.maximum(dummies, np.ones(len(sizes)))
-        prior = self.smoothing, np.cumsum(sizes) - sizes, sizes, np.cumsum(cells) - cells, dummies
+        firsts = np.cumsum(sizes) - sizes
+        prior: Any = self.smoothing, firsts, sizes, np.cumsum(cells) - cells, dummies
         return Layout(
             prior=np.array(np.broadcast_arrays(*prior)),
             n_statistics=LEVELS + int(sizes.sum()),

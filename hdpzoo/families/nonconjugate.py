@@ -79,7 +79,7 @@ def _parameter(prior: Vector, w: float) -> float:
 @kernel
 def _draw_prior(prior: Vector, rng: Generator) -> float:
     """Draw w by inversion. Between two knots its log density is linear."""
-    knot = min(np.searchsorted(prior[CUMULATIVE + 1 :], rng.random()), N_KNOTS - 2)
+    knot = min(int(np.searchsorted(prior[CUMULATIVE + 1 :], rng.random())), N_KNOTS - 2)
     slope = (prior[TABLE + knot + 1] - prior[TABLE + knot]) or 1e-100
     return (knot + math.log1p(rng.random() * math.expm1(slope)) / slope) * KNOT_STEP - REACH
 

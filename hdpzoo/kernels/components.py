@@ -20,7 +20,9 @@ from hdpzoo.kernels.pointers import call, evaluate, view
 
 # Rows whose likelihoods are computed together. A power of two would crowd a few cache sets.
 TILE = 224
-NO_SLOT = np.int64(-1)  # numba would compile a callee again for a plain constant
+# Not plain constants, for each of which numba would compile a callee again.
+FIRST_SLOT: Any = np.int64(0)
+NO_SLOT: Any = np.int64(-1)
 
 VECTOR, MATRIX, LABELS = types.float64[::1], types.float64[:, ::1], types.int64[::1]
 RNG = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
@@ -173,7 +175,7 @@ def log_predictive(blocks: np.ndarray, first: int, row: int, own: int, out: np.n
     for k in range(out.size):
         out[k] = 0.0
     for block in blocks:
-        _log_predictive(block, np.int64(first), _row(block, row), np.int64(own), out)
+        _log_predictive(block, FIRST_SLOT + first, _row(block, row), FIRST_SLOT + own, out)
 
 
 @fused
@@ -222,7 +224,7 @@ def log_likelihood(blocks: np.ndarray, start: int, out: np.ndarray) -> None:
         for i in range(out.shape[1]):
             out[k, i] = 0.0
     for block in blocks:
-        _add_log_likelihood(block, np.int64(0), start, out)
+        _add_log_likelihood(block, FIRST_SLOT, start, out)
 
 
 @kernel

@@ -3,7 +3,7 @@
 Two rows are picked. If they share a cluster, each seeds a half, and its other rows join the halves
 in random order, by their predictive densities. If they do not, the same allocation gives the chance
 of the reverse move. In a hierarchical mixture, the cluster's top-level weight is split as well.
-Atoms that are not integrated out take no part in the allocation, and are proposed after it.
+Atoms that are not integrated out are proposed after the allocation (Jain and Neal 2007).
 """
 
 import math
@@ -92,7 +92,7 @@ def _allocate(
         shared = seating.offsets[first] + (first != second) * seating.offsets[second]
     components.clear(blocks, slot)
     components.clear(blocks, slot + 1)
-    due, collapsed = scratch[2:4], blocks[: components.n_collapsed(blocks)]
+    due = scratch[2:4]
     due[0] = due[1] = 0.0
     log_probability, probability = 0.0, 1.0
     for i in range(rows.size):
@@ -102,7 +102,7 @@ def _allocate(
         row, side = rows[i], i
         group = seating.groups[row]
         if i >= 2:
-            components.log_predictive(collapsed, slot, row, -1, scratch[:2])
+            components.log_allocation(blocks, slot, row, scratch)
             stay = counts[slot, group] + shared * sizes[slot] / i
             leave = counts[slot + 1, group] + shared * sizes[slot + 1] / i
             leave *= math.exp(min(max(scratch[1] - scratch[0], -200.0), 200.0))
@@ -110,7 +110,7 @@ def _allocate(
                 rng.random() * (stay + leave) < leave if first == second else labels[row] == second
             )
             probability *= (leave if side else stay) / (stay + leave)
-            if probability < 1e-10:
+            if probability < 1e-10:  # often enough to see a hopeless merge soon
                 log_probability, probability = log_probability + math.log(probability), 1.0
                 if log_probability < floor:
                     break

@@ -81,7 +81,6 @@ class Layout:
     # Where each learned hyperparameter sits in `prior`, and its axes.
     learned: Mapping[str, tuple[Any, tuple[str, ...]]] = field(default_factory=dict)
     latent: bool = False  # whether rows must be drawn even where no cell is missing
-    n_extra: ClassVar[int] = 0
 
 
 class Scope(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdpzoo.families.product import Block, Product
-from hdpzoo.kernels.components import ARRAYS, BLOCK, SIGNATURES, TILE, address_of
+from hdpzoo.kernels.components import ARRAYS, BLOCK, SIGNATURES, TILE, address_of, keep_atoms
 
 MAY_ALLOCATE = ("log_likelihood", "complete", "learn", "update_atoms", "log_importance")
 MAX_FIXED_WIDTH = 4  # the most columns for which a kernel's `WIDTH` is set
@@ -72,9 +72,7 @@ class Components:
         """Set the first atoms and the learned hyperparameters, named as by `variables`."""
         for name, view in self.variables(n_atoms).items():
             view[...] = values[name]
-        for entry, arrays in zip(self.blocks[self.places], self.arrays, strict=True):
-            if entry["log_importance"]:
-                arrays.records[:n_atoms, entry["n_statistics"] :] = arrays.atoms[:n_atoms]
+        keep_atoms(self.blocks, n_atoms)
 
     def share(self, rows: slice) -> Part:
         """What one thread needs to work on these rows."""

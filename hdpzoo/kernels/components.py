@@ -285,6 +285,16 @@ def update_atoms(blocks: np.ndarray, n_atoms: int, labels: np.ndarray, rng: Gene
 
 
 @kernel
+def keep_atoms(blocks: np.ndarray, n_atoms: int) -> None:
+    """Copy the first atoms into their own records, in the blocks that are not collapsed."""
+    for block in blocks[n_collapsed(blocks) :]:
+        atoms = view(block.atoms, (n_atoms, block.atom_width))
+        for k in range(n_atoms):
+            for i in range(block.atom_width):
+                _record(block, k)[block.n_statistics + i] = atoms[k, i]
+
+
+@kernel
 def n_collapsed(blocks: np.ndarray) -> int:
     """The number of conjugate blocks, which come before the uncollapsed ones."""
     count = 0

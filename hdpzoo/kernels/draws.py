@@ -17,14 +17,6 @@ def log_add(a: float, b: float) -> float:
     return high if low == -np.inf else high + math.log1p(math.exp(low - high))
 
 
-@fused
-def times(log_part: float, product: float, factor: float) -> tuple[float, float]:
-    """Multiply exp(log_part)·product by a factor, taking a log only when overflow is near."""
-    if 1e-100 < product < 1e100 and 1e-200 < factor < 1e200:
-        return log_part, product * factor
-    return log_part + math.log(product) + math.log(factor), 1.0
-
-
 @kernel
 def draw_log_gamma(shape: float, rng: Generator) -> float:
     """The log of a Gamma(a, 1) draw. For a < 1 that is Gamma(a + 1, 1)·U^(1/a), with U uniform."""

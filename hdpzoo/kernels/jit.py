@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, cast
 
 import numba
-import numpy as np
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -133,18 +132,3 @@ def fused[F: Callable[..., Any]](function: F) -> F:
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """Paste a function into its callers, which can then pass it a function and still be cached."""
     return cast(F, numba.njit(inline="always", **OPTIONS)(function))
-
-
-@inlined
-def unrolled(function: Callable[..., None], n: int, arguments: tuple[Any, ...]) -> None:
-    """Call the `fused` function(n, *arguments), with machine code of its own for each small n."""
-    if n == 1:
-        function(np.int64(1), *arguments)
-    elif n == 2:
-        function(np.int64(2), *arguments)
-    elif n == 3:
-        function(np.int64(3), *arguments)
-    elif n == 4:
-        function(np.int64(4), *arguments)
-    else:
-        function(n, *arguments)

@@ -81,7 +81,7 @@ def inner_counts(fit: Fit) -> Series:
 def _densities(fit: Fit) -> Series:
     if fit.kind in ("topics", "ngram"):
         return {FIT: fit[FIT]} if FIT in fit else {}
-    if fit.kind not in ("mixture", "regression", "hmm"):
+    if fit.kind not in ("mixture", "regression", "hmm") or "y" not in fit:
         return {}
     densities = import_module(f"hdpzoo.models.{fit.kind}.answers").of_fit(fit)
     return dict(densities(fit)) if all(name in fit for name in densities.names) else {}

@@ -20,10 +20,15 @@ from hdpzoo.families.base import FAMILIES
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.kernels import components
+from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
+from hdpzoo.kernels.team import Team
+from hdpzoo.models.hmm.chain import Problem
+from hdpzoo.models.hmm.franchise import Priors
 from tests import exact
 from tests.families.custom import Gamma, Geometric, Laplace
 from tests.fits import sample
-from tests.models.mixture.chains import NO_MOVES, make_chain
+from tests.models.hmm.references import log_path_prior, moves_of
+from tests.models.mixture.chains import Moves, make_chain, run
 from tests.models.mixture.test_enumeration import log_franchise_prior, posterior
 from tests.proofs import assert_frequencies, assert_means, canonical, log_partition_prior
 
@@ -32,19 +37,17 @@ pytestmark = pytest.mark.usefixtures("uncompiled")
 MOVES = {
     "collapsed": {"collapsed_rows": 5},
     "split-merge": {"split_merges": 4},
-    "births": {"births": 10},
     "tables": {"tables": 5},
-    "conditional": {"conditional": True},
-    "all": {"collapsed_rows": 2, "split_merges": 1, "tables": 2, "conditional": True},
+    "blocked": {"blocked": True},
+    "all": {"collapsed_rows": 2, "split_merges": 1, "tables": 2, "blocked": True},
 }
 
 
 def sampled_partitions(data, family, moves, groups=None, **hyperparameters):
     """A chain's partitions under some moves, between which the atoms are updated."""
     chain, states = make_chain(data, family, groups, **hyperparameters), []
-    mix = NO_MOVES._replace(**MOVES[moves])
     for _ in range(8000):
-        chain.run(mix, 1)
+        run(chain, Moves(**MOVES[moves]), 1)
         states.append(canonical(chain.seating.labels.tolist()))
     return states
 
@@ -63,11 +66,11 @@ def waits_marginal(rows):
     return exact.log_marginal_by_quadrature(WAITS[list(rows)], *GAMMA)
 
 
-@pytest.mark.parametrize("moves", ["collapsed", "split-merge", "births", "conditional"])
+@pytest.mark.parametrize("moves", ["collapsed", "split-merge", "blocked"])
 def test_plain_mixture(moves):
     prior = partial(log_partition_prior, concentration=0.8, discount=0.2)
     expected = posterior(5, prior, waits_marginal)
-    if moves == "conditional":  # it keeps the two clusters that the chain starts with
+    if moves == "blocked":  # it keeps the two clusters that the chain starts with
         expected = {labels: logp for labels, logp in expected.items() if max(labels) == 1}
     states = sampled_partitions(WAITS, Gamma(), moves, concentration=0.8, discount=0.2)
     assert_frequencies(states, expected)
@@ -78,6 +81,21 @@ def test_hierarchical_mixture(moves):
     fixed = {"groups": [0, 1, 0, 0, 1], "concentration": 1.5, "group_concentration": 0.9}
     expected = posterior(5, partial(log_franchise_prior, **fixed), waits_marginal)
     assert_frequencies(sampled_partitions(WAITS, Gamma(), moves, **fixed), expected)
+
+
+@pytest.mark.parametrize("moves", [moves_of(8, 0, 0), moves_of(8, 15, 0)], ids=["paths", "steps"])
+def test_hidden_markov_model(moves):
+    settings, first, paths = (1.5, 2.0, 0.4), np.arange(5) == 0, []
+    fixed = {
+        name: Hyperparameter(v, FIXED) for name, v in zip(Priors._fields, settings, strict=True)
+    }
+    problem = Problem(*Product.choose(read_frame(WAITS), Gamma()), first, fixed)
+    chain = problem.seeded(2, rng := np.random.default_rng(0), Team(rng))
+    for _ in range(15_000):
+        moves(chain, 1)
+        paths.append(canonical(chain.path.labels.tolist()))
+    expected = posterior(5, lambda path: log_path_prior(path, first, *settings), waits_marginal)
+    assert_frequencies(paths, expected)
 
 
 TABLE = pd.DataFrame(
@@ -235,13 +253,12 @@ def test_graph_and_kernel_agree():
 
 
 @pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning")
-@pytest.mark.parametrize("grouped", [False, True])
-def test_a_fit_is_saved_continued_and_imputed(grouped, tmp_path):
+@pytest.mark.parametrize("factory", [hz.dp_mixture, hz.hdp_mixture, hz.hdp_hmm])
+def test_a_fit_is_saved_continued_and_imputed(factory, tmp_path):
     rng, truth = np.random.default_rng(0), np.repeat([0, 1], 60)
     table = pd.DataFrame({"wait": rng.gamma(8, 0.1 + 2 * truth), "x": rng.normal(12 * truth)})
     table.loc[[0, 119], "wait"] = np.nan
-    groups = [np.arange(120) % 2] if grouped else []
-    factory = hz.hdp_mixture if grouped else hz.dp_mixture
+    groups = [np.arange(120) % 2] if factory is hz.hdp_mixture else []
     model = factory(table, *groups, family={"wait": Gamma()})
     short = {"crf_gibbs": {"sweeps": 2}, "draws": 60}
     sample(model, tune=30, **short).to_netcdf(tmp_path / "fit.nc")

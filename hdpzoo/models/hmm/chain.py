@@ -50,6 +50,12 @@ class Problem(NamedTuple):
     hyperparameters: Mapping[str, Hyperparameter]
 
     @property
+    def moves(self) -> dict[str, float]:
+        """Splits and merges need every emission to be summed out."""
+        is_conjugate = not any(block.family.kernels.log_importance for block in self.product.blocks)
+        return dict(list(MOVES.items())[: SPLIT_MERGE + is_conjugate])
+
+    @property
     def n_rows(self) -> int:
         return len(self.values)
 
@@ -91,7 +97,7 @@ def reach_for(n_steps: int, n_states: float, threads: int = 1) -> Reach:
 def chain_bytes(product: Product, n_steps: int, width: int, threads: int = 1) -> int:
     """The most memory that a chain takes, if whole paths range over `width` states."""
     layouts, parts = [b.layout for b in product.blocks], reach_for(n_steps, 1, threads).parts
-    cells = 2 * len(product.schema.columns) + sum(layout.n_extra for layout in layouts)
+    cells = 2 * len(product.schema.columns)
     slot = N_SLOTS + sum(layout.n_statistics + layout.n_cached for layout in layouts)
     # Seeding, or the last stage of a start, takes up to twice what the chain then keeps.
     by_step = 3 * (2 + cells)
@@ -124,7 +130,7 @@ def _run_sweeps(
             n_changed += update_step(path, blocks, state.next_step, scratch, rng)
             state.next_step = (state.next_step + 1) % n_steps
         count_pass(tallies[SINGLE_STEP], n_visits, n_changed, n_steps)
-        for _ in range(draw_attempts(rates[SPLIT_MERGE], rng)):
+        for _ in range(draw_attempts(rates[SPLIT_MERGE], rng) if rates.size > SPLIT_MERGE else 0):
             n_visits, n_changed = split_merge(path, blocks, halves, reach.checkpoint, rng)
             count_proposal(tallies[SPLIT_MERGE], n_visits, n_changed)
         for k in range(state.n_states):
@@ -138,7 +144,7 @@ class HmmChain(MarkovChain):
     """A chain's memory. `seed`, `take_over` or `resume` gives it its first path."""
 
     def __init__(self, problem: Problem, rng: Generator, team: Team | None = None) -> None:
-        super().__init__(MOVES, problem.n_rows)
+        super().__init__(problem.moves, problem.n_rows)
         self.problem, self.rng, self.team = problem, rng, team or Team(rng)
         self.components = Components(problem.product, problem.values, N_SLOTS)
         self.path = Path(

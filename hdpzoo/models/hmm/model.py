@@ -93,9 +93,6 @@ def hdp_hmm(
             raise
         hint = "To label the steps with it, parse it with pandas.to_datetime."
         raise ValueError(f"{error} {hint}") from None
-    for family in (block.family for block in product.blocks):
-        if family.kernels.log_importance or family.kernels.update_atoms:
-            raise ValueError(f"`family` must have a conjugate prior, and {family.name} has none.")
     _check_size(product, len(values), chosen or 2)
 
     with Builder(name) as builder:

@@ -164,11 +164,12 @@ def log_transitions(path: Path, alpha: float, kappa: float) -> float:
     return total
 
 
-@kernel
+@compiled
 def log_probability(path: Path, blocks: np.ndarray) -> float:
     """log p(path, data | β and the hyperparameters), with transitions and emissions summed out."""
     state = path.header[0]
     total = log_transitions(path, state.group_concentration, self_bias(state))
     for k in range(state.n_states):
         total += components.log_marginal(blocks, k) + path.starts[k] * math.log(path.masses[k])
-    return total
+    uncollapsed = blocks[components.n_collapsed(blocks) :]
+    return total + components.log_uncollapsed(uncollapsed, path.labels, np.empty(1))

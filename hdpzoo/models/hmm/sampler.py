@@ -27,7 +27,7 @@ from hdpzoo.kernels.jit import compiled
 from hdpzoo.kernels.sticks import UNOCCUPIED, Sticks
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.answers import Forecasts
-from hdpzoo.models.hmm.chain import MOVES, HmmChain, Problem, chain_bytes
+from hdpzoo.models.hmm.chain import HmmChain, Problem, chain_bytes
 from hdpzoo.models.hmm.last_draw import LastDraw, read_last_draw
 from hdpzoo.models.hmm.path import Path, log_probability, self_bias
 from hdpzoo.models.hmm.whole_paths import order_atoms
@@ -80,7 +80,6 @@ class HmmSampler(Sampler):
     progress = ("n_clusters", "States")
     statistics = STICK_STATISTICS | {"effective_clusters": float}
     statistics |= {"state_exits": object, "overflow": object}
-    moves = MOVES
     advice = "A smaller `truncation` makes each draw smaller."
     chain: HmmChain
     pilot: Pilot
@@ -90,7 +89,7 @@ class HmmSampler(Sampler):
         first = first_steps(check_sequence(inputs.constant("sequence"), len(values)))
         self.problem = problem = Problem(product, values, first, inputs.hyperparameters)
         self.truncation, self.pilot = inputs.truncation, inputs.pilot or run_pilot(problem)
-        self._forecasts = Forecasts(product, values)
+        self._forecasts, self.moves = Forecasts(product, values), problem.moves
         self.watched = [*product.parameters, "state_exits", "transition_scores"]
         # One draw from a few steps, so that forked chains inherit the compiled code.
         few, rng = problem._replace(values=values[:2], first=first[:2]), np.random.default_rng(0)

@@ -60,7 +60,8 @@ def update_step(
 ) -> bool:
     """Draw z_t by direct assignment (Teh et al. 2006), and return whether it changed.
 
-    A new state takes a Beta(1, γ) share of the leftover weight.
+    A new state takes a Beta(1, γ) share of the leftover weight, and atoms that are not collapsed
+    from an auxiliary draw (Neal 2000, algorithm 8).
     """
     state, labels, old = path.header[0], path.labels, path.labels[t]
     if state.n_states > MAX_STATES:
@@ -73,6 +74,8 @@ def update_step(
         release(path, old)
     path.masses[fresh] = mass_of(state.log_leftover)
     weights = scratch[: fresh + 1]
+    uncollapsed = blocks[components.n_collapsed(blocks) :]
+    components.draw_auxiliary(uncollapsed, fresh, old if is_alone else NOWHERE, rng)
     components.log_predictive(blocks, 0, t, old, weights)
     new = draw_index(weights, _conditional(path, before, after, weights), rng)
     if new == fresh:

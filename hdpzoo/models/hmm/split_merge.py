@@ -17,7 +17,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hdpzoo.kernels import components
-from hdpzoo.kernels.draws import draw_below, draw_log_gamma, log_add, times
+from hdpzoo.kernels.draws import draw_below, draw_log_gamma, log_add
+from hdpzoo.kernels.exponentials import times
 from hdpzoo.kernels.hyperparameters import log_rising
 from hdpzoo.kernels.jit import kernel
 from hdpzoo.models.hmm.path import MAX_STATES, Path, mass_of, open_state, recount, self_bias

@@ -123,12 +123,14 @@ def draw_parameters(path: Path, blocks: np.ndarray, width: int, rng: Generator) 
     for k in range(state.n_states):
         components.draw(blocks, k, k, rng)
     components.learn(blocks, state.n_states, rng)
+    components.update_atoms(blocks, state.n_states, path.labels, rng)
     for k in range(state.n_states + 1):
         components.refresh(blocks, k)
 
     slots = _list_atoms(path, width, rng)
     for k in range(state.n_states):
         components.draw(blocks, slots[k], k, rng)
+    components.keep_atoms(blocks, state.n_states)
     matrix = np.empty((state.n_states, state.n_states + 1))
     _draw_transitions(path, slots, path.masses, matrix, rng)
     return Transitions(matrix, width)

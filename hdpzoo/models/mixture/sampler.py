@@ -85,7 +85,7 @@ class MixtureSampler(Sampler):
     def footprint(self, draws: int, threads: int) -> Footprint:
         problem, blocks = self.problem, self.problem.product.blocks
         n_rows = len(problem.values)
-        per_row = sum(2 * len(block.positions) + block.layout.n_extra for block in blocks)
+        per_row = 2 * problem.values.shape[1]
         per_slot = numbers_per_atom(problem.product, problem.n_groups) + threads * sum(
             block.layout.n_statistics + block.layout.n_cached for block in blocks
         )

@@ -38,7 +38,10 @@ NAMES = ("concentration", "discount", SPREAD)
 # A chain starts with about n ** exponent tables for a dish's n customers.
 START_EXPONENTS = (0.7, 0.3, 0.9, 0.1)
 MOVES = {"reseat": 1.0}
-TOKEN_WORK, N_PROBES = 8, 32  # for each token and context length; the n-grams whose fit is recorded
+TOKEN_WORK, N_PROBES = (
+    20,
+    32,
+)  # for each token and context length; the n-grams whose fit is recorded
 
 
 class NgramChain(MarkovChain):
@@ -64,7 +67,8 @@ class NgramChain(MarkovChain):
         before = dishes["tables"].copy()
         self.outcome = sweep(self.state, self.seating, self._priors, n_sweeps, self.rng)
         n_changed = np.count_nonzero(before != dishes["tables"])
-        self.tallies[0] += 1, n_changed / dishes.size, n_changed, self._n_tokens
+        if n_sweeps:
+            self.tallies[0] += 1, n_changed / dishes.size, n_changed, self._n_tokens
 
 
 class NgramSampler(Sampler):
@@ -72,7 +76,7 @@ class NgramSampler(Sampler):
 
     progress = ("n_clusters", "Tables")
     tune = 200
-    moves, fewest_sweeps = MOVES, 1
+    moves = MOVES
     per_chain = ("_striper",)
     chain: NgramChain
     advice = LESS_MEMORY

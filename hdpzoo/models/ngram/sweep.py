@@ -1,4 +1,4 @@
-"""One sweep over a franchise's seating and hyperparameters."""
+"""One sweep over a franchise's seating and hyperparameters. Zero sweeps draw only the latter."""
 
 import numpy as np
 from numpy.random import Generator
@@ -39,15 +39,16 @@ def sweep_per_length(
     """Sweep a model whose contexts of one length share their concentration."""
     franchise, concentration, discount, _, choices = state
     log_probability, sizes = 0.0, []
-    for sweep in range(sweeps):
-        move_seating(franchise, seating, discount, rng)
+    for sweep in range(max(sweeps, 1)):
+        if sweeps:
+            move_seating(franchise, seating, discount, rng)
         for k in range(discount.size):
             level = describe(franchise, k, seating.size, choices, 1)
             shared = concentration[k : k + 1]
             discount[k] = update_level(level, shared, discount[k], priors[:2], ROUNDS, rng)
             for row in range(franchise.starts[k], franchise.starts[k + 1]):
                 franchise.restaurants[row]["concentration"] = shared[0]
-            if sweep == sweeps - 1:
+            if sweep >= sweeps - 1:
                 log_probability += log_seating(level, shared, discount[k])
                 sizes.append(level.sizes)
     return log_probability, sizes
@@ -58,8 +59,9 @@ def sweep_per_context(
 ) -> Outcome:
     """Sweep a model in which each context has its own concentration."""
     franchise, _, discount, _, choices = state
-    for _ in range(sweeps):
-        move_seating(franchise, seating, discount, rng)
+    for _ in range(max(sweeps, 1)):
+        if sweeps:
+            move_seating(franchise, seating, discount, rng)
         log_probability, sizes, grid = 0.0, [], per_context.GRID
         for k in range(discount.size):
             draw_own_concentrations(state, k, (priors[0], priors[2]), rng)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import draw_below, shuffle, times
+from hdpzoo.kernels.draws import draw_below, shuffle
+from hdpzoo.kernels.exponentials import times
 from hdpzoo.kernels.jit import kernel
 from hdpzoo.kernels.tallies import count_proposal, draw_attempts
 from hdpzoo.models.topics.franchise import (

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import NOBODY, draw_below, seat_customer, times
+from hdpzoo.kernels.draws import NOBODY, draw_below, seat_customer
+from hdpzoo.kernels.exponentials import times
 from hdpzoo.kernels.jit import kernel
 from hdpzoo.kernels.tallies import count_pass
 from hdpzoo.models.topics.franchise import GROUP_CONCENTRATION, SMOOTHING, Franchise, Slots, relabel

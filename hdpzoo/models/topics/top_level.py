@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from hdpzoo.kernels.draws import times
+from hdpzoo.kernels.exponentials import times
 from hdpzoo.kernels.hyperparameters import (
     Prior,
     log_prior,

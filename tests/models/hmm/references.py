@@ -107,7 +107,9 @@ def moves_of(width, single_steps, split_merges, block=BLOCK, parts=1, checkpoint
 
     def run(chain, n_sweeps):
         chain.reach = Reach(width, block, parts, checkpoint)
-        chain.rates[:] = bool(width), single_steps / chain.problem.n_rows, split_merges
+        chain.rates[:] = [bool(width), single_steps / chain.problem.n_rows, split_merges][
+            : len(chain.moves)
+        ]
         chain.run(n_sweeps)
 
     run.parts = parts

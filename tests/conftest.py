@@ -10,6 +10,8 @@ from hypothesis import settings
 
 # The parallel workers inherit this, and would otherwise each start a thread for every core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# PyTensor's graphs run in Python, which is quicker for a few draws, unless a test is `compiled`.
+os.environ.setdefault("PYTENSOR_FLAGS", "mode=FAST_COMPILE,traceback__limit=0")
 matplotlib.use("Agg")
 logging.getLogger("pymc").setLevel(logging.ERROR)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -38,9 +40,9 @@ def ctrl_c():
 
 
 @pytest.fixture
-def uncompiled():
-    """PyTensor's graphs run in Python, which is quicker for a few draws."""
-    import pytensor  # after OMP_NUM_THREADS is set
+def compiled():
+    """PyTensor compiles its graphs, as it does for users."""
+    import pytensor  # after its flags are set
 
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+    with pytensor.config.change_flags(mode="Mode"):
         yield

@@ -143,7 +143,7 @@ def update_rows(
 def blocked_gibbs(seating: Seating, blocks: np.ndarray, relabels: bool, rng: Generator) -> int:
     """The whole move, on one thread. The atoms and the auxiliaries are then summed out again."""
     draw_atoms(seating, blocks, rng)
-    auxiliaries, rows = draw_auxiliaries(seating, rng), (np.int64(0), seating.labels.size)
+    auxiliaries, rows = draw_auxiliaries(seating, rng), (int(np.int64(0)), seating.labels.size)
     n_changed = update_rows(seating, auxiliaries, relabels, blocks, rows, seating.counts, rng)
     for k in range(seating.header[0].n_clusters + 1):
         components.refresh(blocks, k)

@@ -51,7 +51,9 @@ class Problem(NamedTuple):
     def n_rows(self) -> int:
         return len(self.values)
 
-    n_units = n_rows
+    @property
+    def n_units(self) -> int:
+        return self.n_rows
 
     @property
     def fewest_rows(self) -> int:
@@ -160,7 +162,7 @@ class MixtureChain(MarkovChain):
     def n_clusters(self) -> int:
         return int(self.state["n_clusters"])
 
-    def penalised_fit(self) -> float:
+    def score(self) -> float:
         """The log likelihood of a draw with the labels summed out, less half for each parameter."""
         blocks, n_rows, n_clusters = self.components.blocks, self.problem.n_rows, self.n_clusters
         self.draw_parameters(1)

@@ -6,7 +6,7 @@ fixes a run. The schedule changes only before the first kept draw.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -37,7 +37,7 @@ GROWTH, ROWS_PER_CLUSTER = 4, 25
 # A stage gets this work or that of so many sweeps of all the data, and no more than so many sweeps.
 STAGE_WORK, STAGE_PASSES, STAGE_SWEEPS = 200_000_000, 20, 500
 
-type Series = Mapping[str, np.ndarray]
+type Series = dict[str, np.ndarray]
 
 
 class MarkovChain(ABC):
@@ -67,6 +67,10 @@ class MarkovChain(ABC):
     @abstractmethod
     def prices(self) -> list[float]:
         """Each move's work for each row that it visits, in the present state."""
+
+    def score(self) -> float:
+        """How well the present state fits, by which a pilot chooses between its starts."""
+        return 0.0
 
     def _attempt_work(self) -> np.ndarray:
         prices = np.array(self.prices()[: len(self.moves)])
@@ -102,7 +106,7 @@ def statistic_names(moves: Mapping[str, float]) -> list[str]:
     return [f"{m}_acceptance" for m in moves] + [f"{m}_per_sweep" for m in list(moves)[1:]]
 
 
-class Problem[C: MarkovChain](Protocol):
+class Problem(Protocol):
     """Data that can be taken in by stages. A *unit* is a row, a window of steps, or a document."""
 
     @property
@@ -118,10 +122,10 @@ class Problem[C: MarkovChain](Protocol):
     def take(self, units: np.ndarray) -> Self:
         """The same model for some sorted units."""
 
-    def seeded(self, n_clusters: int, rng: Generator, team: Team) -> C:
+    def seeded(self, n_clusters: int, rng: Generator, team: Team) -> MarkovChain:
         """A chain that starts from about this many clusters."""
 
-    def continued(self, earlier: C, rng: Generator, team: Team) -> C:
+    def continued(self, earlier: Any, rng: Generator, team: Team) -> MarkovChain:
         """A chain that starts from what `earlier` has learned on some of these units."""
 
 
@@ -130,9 +134,7 @@ def dispersed(typical: int, number: int) -> int:
     return 2 * typical + 2 if number % 2 else max(2 * typical // 3 - 1, 1)
 
 
-def staged_start[C: MarkovChain](
-    problem: Problem[C], n_clusters: int, rng: Generator, team: Team
-) -> C:
+def staged_start(problem: Problem, n_clusters: int, rng: Generator, team: Team) -> Any:
     """A chain that began with `n_clusters` on part of the data, and took in the rest by stages.
 
     The sweeps that it takes to leave a bad start grow with the rows, as does the cost of each.
@@ -140,7 +142,7 @@ def staged_start[C: MarkovChain](
     fewest = max(problem.fewest_rows, ROWS_PER_CLUSTER * n_clusters)
     n_stages = int(math.log(max(problem.n_rows / fewest, 1), GROWTH))
     order, chain = rng.permutation(problem.n_units * (n_stages > 0)), None
-    for shrinkage in GROWTH ** np.arange(n_stages, -1, -1):
+    for shrinkage in [GROWTH**stage for stage in range(n_stages, -1, -1)]:
         part = problem.take(np.sort(order[: len(order) // shrinkage])) if shrinkage > 1 else problem
         if chain is None:
             chain = part.seeded(n_clusters, rng, team)
@@ -149,7 +151,6 @@ def staged_start[C: MarkovChain](
             chain.rates[:] = earlier.rates
         if shrinkage > 1:
             _settle(chain, STAGE_PASSES * shrinkage)
-    assert chain is not None
     return chain
 
 
@@ -174,16 +175,19 @@ class Pilot(NamedTuple):
     rates: Mapping[str, float]
 
 
-def pilot_run[C: MarkovChain](
-    problem: Problem[C], n_clusters: int, most_rows: int
-) -> tuple[C, Pilot]:
-    """Run a seeded chain from `n_clusters`, on about `most_rows` at most."""
+def pilot_run(problem: Problem, starts: Sequence[int], most_rows: int) -> tuple[Any, Pilot]:
+    """Run seeded chains on about `most_rows` at most, and trust the one that fits best.
+
+    `starts` are their numbers of clusters. One that starts with few can miss a fine structure. One
+    that starts with many can take very long to see that its narrow clusters only tile a broad one.
+    """
     rng, growth = np.random.default_rng(0), max(problem.n_rows / most_rows, 1)
     if growth > 1:
         units = rng.choice(problem.n_units, math.ceil(problem.n_units / growth), replace=False)
         problem = problem.take(np.sort(units))
-    chain = staged_start(problem, n_clusters, rng, Team(rng))
-    counts = _settle(chain, STAGE_PASSES)
+    chains = (staged_start(problem, n_clusters, rng, Team(rng)) for n_clusters in starts)
+    runs = [(chain, _settle(chain, STAGE_PASSES)) for chain in chains]
+    chain, counts = max(runs, key=lambda run: run[0].score())
     # More rows resolve more clusters. The first power is a guess, and the second a generous one.
     typical, most = growth**0.2 * np.mean(counts), growth**0.3 * max(counts)
     rates = dict(zip(chain.moves, chain.rates.tolist(), strict=True))

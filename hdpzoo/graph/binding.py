@@ -204,7 +204,10 @@ class Binding:
             for names in ((*plan.domains, *plan.data), plan.derived)
         )
         # An intervention that is made from the variable itself leaves it, and takes a new name.
-        own, feeding = {observed, *free, *read, *derived}, set(ancestors([observed], read))
+        own, feeding = (
+            {observed, *free, *read, *derived},
+            set(ancestors([observed], read - {observed})),
+        )
         renamed = {f"do_{variable.name}" for variable in own}
         for name, variable in named.items():
             if variable not in own and (variable in feeding or name in renamed):

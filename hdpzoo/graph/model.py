@@ -61,7 +61,7 @@ class _Shortcuts(pm.Model):
 
     @free_RVs.setter
     def free_RVs(self, variables: list[TensorVariable]) -> None:
-        vars(self)["free_RVs"] = variables
+        self.__dict__.update(free_RVs=variables)
 
 
 # It has no importable name, so cloudpickle saves it by value.

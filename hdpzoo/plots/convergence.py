@@ -10,7 +10,7 @@ from arviz_stats.base import array_stats
 
 from hdpzoo.plots.canvas import Canvas, Options, color, plain
 from hdpzoo.progress import shows_progress
-from hdpzoo.stats.answers import label_free
+from hdpzoo.stats.answers import label_free, select
 from hdpzoo.stats.fit import Fit
 
 MAX_PANELS = 12
@@ -45,11 +45,7 @@ def plot_convergence(
     """
     quantities = xr.merge(label_free(Fit(idata, name)).values())
     traces = {str(title): draws.values for title, draws in quantities.items()}
-    titles = list(traces)[:MAX_PANELS]
-    if var_names is not None:
-        titles = []
-        for asked in [var_names] if isinstance(var_names, str) else var_names:
-            titles += [row for row in traces if asked in (row, row.partition("[")[0])] or [asked]
+    titles = list(traces)[:MAX_PANELS] if var_names is None else select(traces, var_names)
     canvas = Canvas(titles, options, columns=2, size=(0.8, 0.4))
     for axes, title in zip(canvas.axes, titles, strict=True):
         for i, chain in enumerate(quantities["chain"].values):

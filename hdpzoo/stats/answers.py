@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, Protocol
@@ -66,6 +66,15 @@ def by_element(name: str, flat: np.ndarray, labels: Any = None) -> Series:
         inside = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
         named[f"{name}[{inside}]" if index else name] = flat[:, *index].astype(float)
     return named
+
+
+def select(rows: Collection[str], asked: str | Sequence[str]) -> list[str]:
+    """The rows that are asked for, each by its own name or by its variable's."""
+    names = [asked] if isinstance(asked, str) else asked
+    found = (
+        [row for row in rows if name in (row, row.partition("[")[0])] or [name] for name in names
+    )
+    return [row for matches in found for row in matches]
 
 
 def inner_counts(fit: Fit) -> Series:

@@ -62,8 +62,11 @@ def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> p
     fit = Fit(idata, name)
     groups = answers.label_free(fit)
     check_truncation(fit)
+    merged = xr.merge(groups.values())
+    if options.get("var_names") is not None:
+        options["var_names"] = answers.select(list(map(str, merged)), options["var_names"])
     with np.errstate(divide="ignore", invalid="ignore"):
-        table = arviz_stats.summary(xr.merge(groups.values()), **options)
+        table = arviz_stats.summary(merged, **options)
     if isinstance(table, SummaryDataFrame) and "sd" in table:
         table = SummaryDataFrame(table, fmt_map=_readable(table))
     first_tier = (rows for group, rows in groups.items() if group != answers.COUNTS)

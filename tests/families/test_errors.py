@@ -11,7 +11,6 @@ from hdpzoo.families.registry import FAMILIES
 from hdpzoo.graph import run
 from tests.fits import sample
 
-pytestmark = pytest.mark.usefixtures("uncompiled")
 COUNTS = np.random.default_rng(0).poisson(np.repeat([1, 20], 20)).astype(float)
 
 

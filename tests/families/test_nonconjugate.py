@@ -32,8 +32,6 @@ from tests.models.mixture.chains import Moves, make_chain, run
 from tests.models.mixture.test_enumeration import log_franchise_prior, posterior
 from tests.proofs import assert_frequencies, assert_means, canonical, log_partition_prior
 
-pytestmark = pytest.mark.usefixtures("uncompiled")
-
 MOVES = {
     "collapsed": {"collapsed_rows": 5},
     "split-merge": {"split_merges": 4},

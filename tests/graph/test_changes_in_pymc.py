@@ -51,7 +51,7 @@ def test_with_its_private_names_changed(tmp_path):
     ran = subprocess.run(
         [sys.executable, "-W", "ignore", "-c", SCRIPT],
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"PYTHONPATH": str(tmp_path), "PYTENSOR_FLAGS": "mode=FAST_COMPILE"},
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
         capture_output=True,
         text=True,
     )
@@ -80,7 +80,7 @@ def hide_frame(monkeypatch):
 
 
 @pytest.mark.parametrize("change", [rename_locals, hide_frame])
-def test_with_the_call_of_sample_unreadable(monkeypatch, uncompiled, change):
+def test_with_the_call_of_sample_unreadable(monkeypatch, change):
     def runs():
         model = hz.dp_mixture(TABLE)
         step = hz.CRFGibbs(model=model)

@@ -34,9 +34,12 @@ class Coins(Sampler):
         self.striper = Striper(chain.tune, chain.draws, 4, capacity_for([SIZE, 8]))
 
     def advance(self, sweeps, given):
-        odds = np.asarray(given["odds"])
-        seats = toss(self.rng, odds)
-        stripe = self.striper.stripe(lambda: {"seats": seats, "odds": odds})
+        self.odds = np.asarray(given["odds"])
+        return self.draw()
+
+    def draw(self):
+        seats = toss(self.rng, self.odds)
+        stripe = self.striper.stripe(lambda: {"seats": seats, "odds": self.odds})
         return {"seating": seats}, {"n_clusters": 1, "partition_logp": 0.0, STATISTIC: stripe}
 
 

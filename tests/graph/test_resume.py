@@ -69,7 +69,7 @@ def test_clusters_that_the_last_draw_lacked_come_back_before_the_next():
 
 
 @pytest.mark.parametrize("has_other_step", [False, True])
-def test_under_a_spawned_generator_each_chain_goes_on_from_its_own_end(has_other_step, uncompiled):
+def test_under_a_spawned_generator_each_chain_goes_on_from_its_own_end(has_other_step):
     with pm.Model() as parent:
         hz.dp_mixture(TABLE)
         others = [pm.Slice([pm.Normal("other")])] if has_other_step else []
@@ -84,12 +84,12 @@ def test_under_a_spawned_generator_each_chain_goes_on_from_its_own_end(has_other
             assert more.sample_stats["sweeps"].values.tolist() == [[1], [2], [3]]
 
 
-def test_a_hyperparameter_that_was_fixed_by_an_intervention(model, uncompiled):
+def test_a_hyperparameter_that_was_fixed_by_an_intervention(model):
     fixed = pm.do(model, {"concentration": 2.0})
     assert hz.resume(sample(fixed, draws=2), fixed, draws=1, **QUIET).posterior.sizes["draw"] == 3
 
 
-def test_a_hyperparameter_that_another_step_draws_goes_on_from_its_last_draw(model, uncompiled):
+def test_a_hyperparameter_that_another_step_draws_goes_on_from_its_last_draw(model):
     step = pm.Metropolis([model["concentration"]], scaling=1e-4, model=model)
     idata = sample(model, draws=2, tune=0, step=step, initvals={"concentration": 3.0})
     last = hz.resume(idata, model, draws=1, tune=0, step=step, **QUIET).posterior["concentration"]
@@ -106,7 +106,7 @@ def test_the_new_draws_take_the_labels_of_the_old(model, idata, labels):
 
 
 @pytest.mark.filterwarnings("ignore:`var_names` leaves out")
-def test_what_could_not_be_joined_is_refused_first(model, idata, uncompiled):
+def test_what_could_not_be_joined_is_refused_first(model, idata):
     def never(trace, draw):
         raise AssertionError("Sampling has begun.")
 

@@ -67,7 +67,7 @@ def test_chains_that_wait_for_a_core_count(large, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:`var_names` leaves out", "ignore:Passing `log_likelihood`")
-def test_a_whole_seating_and_a_log_likelihood_count(large, monkeypatch, uncompiled):
+def test_a_whole_seating_and_a_log_likelihood_count(large, monkeypatch):
     topics = hz.hdp_topics(TEXTS * 20)
     for model, options, group, name in [
         (topics, {"var_names": ["seating"]}, "posterior", "seating"),
@@ -77,9 +77,7 @@ def test_a_whole_seating_and_a_log_likelihood_count(large, monkeypatch, uncompil
         assert needs(monkeypatch, sample, model, draws=10_000, **options) > 20_000 * per_draw
 
 
-def test_a_process_that_is_not_forked_counts_and_is_not_sent_the_earlier_run(
-    monkeypatch, uncompiled
-):
+def test_a_process_that_is_not_forked_counts_and_is_not_sent_the_earlier_run(monkeypatch):
     model = hz.dp_mixture(blobs([[0, 0], [8, 3]], 20)[0], truncation=3000)
     idata = sample(model, draws=40, tune=0)
     forked, spawned = (

@@ -16,7 +16,6 @@ from hdpzoo.stats.fit import Fit
 from tests.fits import sample
 from tests.models.zoo import MODELS, TABLE
 
-pytestmark = pytest.mark.usefixtures("uncompiled")
 SAVED = Path(__file__).parents[1] / "saved" / "format_1"
 SHORT = {"draws": 2, "tune": 0}
 

@@ -18,7 +18,6 @@ from tests.fits import assert_same_run, sample
 from tests.models.zoo import MODELS, TABLE, numbers
 
 pytestmark = [
-    pytest.mark.usefixtures("uncompiled"),
     pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning", "ignore::FutureWarning"),
 ]
 BUILDERS = {name: partial(entry.factory, entry.data) for name, entry in MODELS.items()}

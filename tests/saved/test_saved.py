@@ -28,7 +28,7 @@ def test_the_answers_are_the_releases(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_run_goes_on_under_its_own_prior_with_what_the_refusals_say_to_pass(case, uncompiled):
+def test_a_run_goes_on_under_its_own_prior_with_what_the_refusals_say_to_pass(case):
     idata, options = xr.load_datatree(FOLDER / f"{case}.nc"), {}
     while True:
         try:

@@ -206,7 +206,7 @@ class HmmChain(MarkovChain):
         close_holes(path, blocks)
         self.expect(last.typical_states)
         self._check_limit()
-        if not np.isfinite(log_probability(path, blocks)):
+        if not np.isfinite(self.score()):
             raise ValueError("This run cannot be continued: its last draw is outside the prior.")
         return self
 
@@ -215,6 +215,10 @@ class HmmChain(MarkovChain):
         return int(self.state["n_states"])
 
     n_clusters = n_states
+
+    def score(self) -> float:
+        """The log probability of the path and the data, with all parameters summed out."""
+        return log_probability(self.path, self.components.blocks)
 
     def expect(self, n_states: float) -> None:
         """Suit the moves to a posterior with about `n_states` states."""

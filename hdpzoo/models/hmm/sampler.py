@@ -29,7 +29,7 @@ from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.answers import Forecasts
 from hdpzoo.models.hmm.chain import HmmChain, Problem, chain_bytes
 from hdpzoo.models.hmm.last_draw import LastDraw, read_last_draw
-from hdpzoo.models.hmm.path import Path, log_probability, self_bias
+from hdpzoo.models.hmm.path import Path, self_bias
 from hdpzoo.models.hmm.whole_paths import order_atoms
 from hdpzoo.stats.answers import Draws, Series
 from hdpzoo.stats.fit import Fit
@@ -39,8 +39,8 @@ ALLOWED_BINDING, N_ORDERS = 0.005, 500
 
 
 def run_pilot(problem: Problem) -> Pilot:
-    """Run from too many states. The truncation nearly always has a stick for each that is left."""
-    chain, pilot = pilot_run(problem, min(2 * math.isqrt(problem.n_rows), 40), PILOT_STEPS)
+    """Run from one state and from many. The truncation nearly always has a stick for each."""
+    chain, pilot = pilot_run(problem, (1, min(2 * math.isqrt(problem.n_rows), 40)), PILOT_STEPS)
     orders = (order_atoms(chain.path, MAX_TRUNCATION, chain.rng).atoms for _ in range(N_ORDERS))
     reach = np.quantile([np.flatnonzero(atoms >= 0)[-1] for atoms in orders], 1 - ALLOWED_BINDING)
     return pilot._replace(truncation=min(max(pilot.truncation, int(reach) + 4), MAX_TRUNCATION))
@@ -121,15 +121,14 @@ class HmmSampler(Sampler):
         if chain.n_states >= size:
             _, log_weights, scores, exits = self._draw_states(whole := chain.n_states + 1)
             atoms = chain.components.variables(whole)
-            parts = [[whole], np.exp(log_weights), exits, weights_of(scores)]
+            parts = [np.array([whole]), np.exp(log_weights), exits, weights_of(scores)]
             parts += [atoms[name] for name in self.problem.product.parameters]
             overflow = np.concatenate(parts, axis=None)
         sticks, _, scores, exits = self._draw_states(size)
         values = {name: chain.state[name] for name in self.problem.hyperparameters}
         values |= {"sticks": sticks.logits[: size - 1], "transition_scores": scores}
         shares = chain.path.sizes[: chain.n_states] / self.problem.n_rows
-        logp = log_probability(chain.path, chain.components.blocks)
-        statistics = stick_statistics(sticks, size - 1, chain.n_states, logp)
+        statistics = stick_statistics(sticks, size - 1, chain.n_states, chain.score())
         statistics |= {"effective_clusters": np.exp(-shares @ np.log(shares))}
         statistics |= {"state_exits": exits, "overflow": overflow}
         return values | chain.components.variables(size), statistics

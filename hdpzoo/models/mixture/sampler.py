@@ -35,14 +35,8 @@ NUMBERS_PER_ROW = 12  # labels, groups, and the lists of the moves
 
 
 def run_pilot(problem: Problem) -> Pilot:
-    """Run from one cluster and from many, and trust the run that fits better.
-
-    The first can miss a fine structure. The second can take very long to see that its narrow
-    clusters only tile a broad one.
-    """
-    starts = (1, min(2 * math.isqrt(problem.n_rows), 100))
-    runs = [pilot_run(problem, n_clusters, PILOT_ROWS) for n_clusters in starts]
-    return max(runs, key=lambda run: run[0].penalised_fit())[1]
+    """Run from one cluster and from many."""
+    return pilot_run(problem, (1, min(2 * math.isqrt(problem.n_rows), 100)), PILOT_ROWS)[1]
 
 
 class MixtureSampler(Sampler):

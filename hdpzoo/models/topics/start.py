@@ -84,7 +84,7 @@ class Problem(NamedTuple):
 def run_pilot(problem: Problem) -> Pilot:
     """Find roughly how many topics there are, and a truncation that will not bind."""
     check_memory(chain_bytes(problem.tokens, 1), "A chain", ADVICE)
-    chain, pilot = pilot_run(problem, 0, problem.fewest_rows)
+    chain, pilot = pilot_run(problem, [0], problem.fewest_rows)
     scale, largest = (
         problem.n_rows / chain.tokens.words.size,
         1.4 * chain.slots.scalars[CONCENTRATION] + 1,

@@ -65,7 +65,9 @@ def test_a_chain_starts_with_the_last_hyperparameters_and_base_measure(model, id
 def test_a_path_in_blocks_is_redrawn_with_no_trace_of_the_cuts(model, idata):
     [sampler] = hz.CRFGibbs(model=model).samplers
     chain = HmmChain(sampler.problem, np.random.default_rng(3))
-    chain.resume(sampler.last_state(Fit(idata)), block=23)
+    # A draw may well divide a true state in two, so take one that does not.
+    last = np.flatnonzero(idata.sample_stats["n_clusters"][0] == 4)[-1]
+    chain.resume(sampler.last_state(Fit(idata.sel(draw=slice(last)))), block=23)
     assert mislabelled(STATES, chain.path.labels) < 0.01
 
 

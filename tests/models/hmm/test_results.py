@@ -13,6 +13,7 @@ from hdpzoo.models.hmm.results import _between_states
 from hdpzoo.plots.forecast import plot_forecast
 from hdpzoo.plots.states import plot_states
 from hdpzoo.plots.transitions import plot_transitions
+from tests.fits import sample
 from tests.models.hmm.references import mislabelled, sticky_series
 
 STATES = np.repeat([0, 1, 0, 1, 0, 1], [60, 20, 60, 20, 60, 20])
@@ -181,7 +182,8 @@ def test_a_missing_cell_is_imputed_from_its_neighbours(idata, table):
 
 def test_no_transition_crosses_from_one_sequence_to_the_next():
     rng = np.random.default_rng(3)
-    idata = fit([rng.normal(mean, size=n) for mean, n in [(9, 1), (0, 2), (9, 5000)]])
+    model = hdp_hmm([rng.normal(mean, size=n) for mean, n in [(9, 1), (0, 2), (9, 5000)]])
+    idata = sample(model, draws=500, tune=400)
     assert (idata.sample_stats["state_exits"].sum("state_exits_dim_0") == 5000).all()
     assert hz.partition(idata)[:4].tolist() == [0, 1, 1, 0]
     assert change_points(idata).xs(0, level="step").tolist() == [0, 0, 0]

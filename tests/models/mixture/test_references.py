@@ -83,7 +83,7 @@ def against_nuts(model, quantities):
     )
 
 
-def test_against_nuts():
+def test_against_nuts(compiled):
     def quantities(idata):
         draws = idata.posterior
         logs = [np.log(draws[name]) for name in ("concentration", "scale", "mean_strength")]
@@ -92,7 +92,7 @@ def test_against_nuts():
     against_nuts(hz.dp_mixture(DATA, family=hz.Normal(resolution=0.5), truncation=12), quantities)
 
 
-def test_hierarchy_against_nuts():
+def test_hierarchy_against_nuts(compiled):
     def quantities(idata):
         densities = (hz.density(idata, [-1, 0.5, 2], group) for group in ("a", "b", "new"))
         return *densities, idata.posterior["group_concentration"]

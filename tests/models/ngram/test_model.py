@@ -28,7 +28,12 @@ def idata():
 
 def test_a_default_run_converges_and_decodes(idata, recwarn):
     rows = [f"{name}[{k}]" for name in ("concentration", "discount") for k in range(3)]
-    assert list(hz.summary(idata).index) == ["n_clusters", "partition_logp", *rows]
+    assert list(hz.summary(idata).index) == [
+        "mean_log_density",
+        "n_clusters",
+        "partition_logp",
+        *rows,
+    ]
     assert not recwarn.list
     model = hz.language_model(idata)
     assert model.n_states == 40

@@ -68,8 +68,8 @@ def test_shared_filler_words_do_not_hide_the_sets():
 
 
 def test_a_large_corpus_starts_from_the_topics_of_an_excerpt(monkeypatch):
-    monkeypatch.setattr(start, "EXCERPT_TOKENS", 4500)
-    monkeypatch.setattr(start, "EXCERPT_DOCUMENTS", 1)
+    monkeypatch.setattr(start, "FEWEST_TOKENS", 4500)
+    monkeypatch.setattr(start, "FEWEST_DOCUMENTS", 1)
     documents = [[*words, f"rare{i}"] for i, words in enumerate(three_sets() * 5)]
     model = hz.hdp_topics([*documents, []], smoothing=0.1)
     options = {"crf_gibbs": {"sweeps": 1}, "random_seed": 1, "quiet": True}

@@ -12,6 +12,7 @@ from hypothesis import settings
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # PyTensor's graphs run in Python, which is quicker for a few draws, unless a test is `compiled`.
 os.environ.setdefault("PYTENSOR_FLAGS", "mode=FAST_COMPILE,traceback__limit=0")
+gc.set_threshold(100_000, 20, 100)  # graphs are made of very many small objects
 matplotlib.use("Agg")
 logging.getLogger("pymc").setLevel(logging.ERROR)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

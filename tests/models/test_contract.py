@@ -21,8 +21,11 @@ every_model = pytest.mark.parametrize("model", MODELS)
 SHORT = {"draws": 40, "tune": 20}
 
 
-def build(model, **options):
+def build_anew(model, **options):
     return MODELS[model].factory(MODELS[model].data, **options)
+
+
+build = cache(build_anew)
 
 
 @cache
@@ -150,8 +153,8 @@ def test_a_run_too_large_for_memory_is_refused(model, is_built):
 @every_model
 def test_two_named_models_in_one_parent(model):
     with pm.Model() as parent:
-        build(model, name="one")
-        build(model, name="two", concentration=2.0)
+        build_anew(model, name="one")
+        build_anew(model, name="two", concentration=2.0)
     idata = sample(parent, **SHORT)
     assert {"one::n_clusters", "two::n_clusters"} < set(idata.sample_stats)
     assert "one::concentration" in idata.posterior

@@ -68,7 +68,7 @@ def test_predictive_checks_and_model_comparison():
     assert az.compare({"single": baseline, "mixture": idata}).index[0] == "mixture"
 
 
-def test_a_grouped_table_of_every_type_goes_through_pymc(compiled):
+def test_a_grouped_table_of_every_type_goes_through_pymc():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "b"]).assign(
         visits=rng.poisson(3, 30), yes=rng.random(30) < 0.5, colour=rng.choice(["r", "g", "b"], 30)

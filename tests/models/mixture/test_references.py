@@ -108,7 +108,7 @@ def test_hierarchy_against_nuts(compiled):
     against_nuts(model, quantities)
 
 
-def test_a_hyperparameter_that_another_step_owns():
+def test_a_hyperparameter_that_another_step_owns(compiled):
     """It must come out as if we had learned it, also where the truncation binds."""
     options = {"family": hz.Normal(0, 0.1, 3, 0.3), "discount": 0.5, "truncation": 9}
     with pm.Model() as parent:

@@ -248,7 +248,7 @@ def test_the_prior_predictive_is_the_franchise():
 
 
 @pytest.mark.parametrize("name", HYPERPARAMETERS)
-def test_a_hyperparameter_sampled_by_another_step_has_the_same_posterior(name):
+def test_a_hyperparameter_sampled_by_another_step_has_the_same_posterior(name, compiled):
     def draws(prior, seed):
         options = HYPERPARAMETERS | {name: prior, "vocabulary": range(N_WORDS), "truncation": 25}
         hz.hdp_topics([[0] * 6, [1] * 5 + [0], [2] * 4], **options)

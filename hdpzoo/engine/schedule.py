@@ -17,10 +17,10 @@ from hdpzoo.kernels.tallies import ACCEPTED, ATTEMPTS, CHANGED, VISITED
 from hdpzoo.kernels.team import Team
 
 # A move gets this much work for each unit that the main move gets, at least and at most.
-LEAST_EFFORT, MOST_EFFORT = 0.05, 2.0
+LEAST_EFFORT, MOST_EFFORT = 0.05, 4.0
 # Moves that open and close clusters matter more than their few labels show, the more so the
 # smaller the data. So each gets at least √(OPENING_WORK · the main move's work).
-OPENING_WORK = 15_000
+OPENING_WORK = 50_000
 SET_UP = 8  # an attempt costs as much as visiting so many rows more
 RETUNE_EVERY, MEMORY = 10, 0.8  # draws or sweeps, and the part of the tallies that outlasts that
 
@@ -51,6 +51,7 @@ class MarkovChain(ABC):
 
     def __init__(self, rates: Mapping[str, float], n_rows: int) -> None:
         self.moves, self.rates = tuple(rates), np.array(list(rates.values()), dtype=float)
+        self._n_rows = n_rows
         # Until a move is tried, it is taken to visit every row.
         self.tallies = np.zeros((len(rates), 4))
         self.tallies[:, ATTEMPTS], self.tallies[:, VISITED] = 1e-6, 1e-6 * n_rows
@@ -74,7 +75,10 @@ class MarkovChain(ABC):
 
     def _attempt_work(self) -> np.ndarray:
         prices = np.array(self.prices()[: len(self.moves)])
-        return prices * (self.tallies[:, VISITED] / self.tallies[:, ATTEMPTS] + SET_UP)
+        attempts = self.tallies[:, ATTEMPTS]
+        # A few attempts may all be cheap by chance, while the next one takes a whole cluster.
+        unseen = self._n_rows / self.n_clusters / (attempts + 1)
+        return prices * (np.maximum(self.tallies[:, VISITED] / attempts, unseen) + SET_UP)
 
     @property
     def sweep_work(self) -> float:

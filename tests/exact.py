@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logit, logsumexp
 
 
 def normal_predictive(row, seen, mean, strength, shape, scale):
@@ -67,3 +67,50 @@ def log_marginal_by_quadrature(cells, log_density, priors, n_nodes=300):
     masses = math.prod(np.meshgrid(*[weights / 2] * len(priors), sparse=True))
     logs = sum(log_density(cell, *grid) for cell in cells if not np.isnan(cell))
     return logsumexp(logs + np.log(masses))
+
+
+class Cut:
+    """A log-normal of log standard deviation 1.5, between two limits."""
+
+    def __init__(self, median, lower=0.0, upper=np.inf):
+        self.whole = stats.lognorm(1.5, scale=median)
+        self.below = self.whole.cdf(lower)
+        self.mass = self.whole.cdf(upper) - self.below
+
+    def logpdf(self, x):
+        return self.whole.logpdf(x) - np.log(self.mass)
+
+    def ppf(self, q):
+        return self.whole.ppf(self.below + q * self.mass)
+
+
+class LogitNormal:
+    def __init__(self, median):
+        self.normal = stats.norm(logit(median), 2)
+
+    def logpdf(self, x):
+        return self.normal.logpdf(logit(x)) - np.log(x * (1 - x))
+
+    def ppf(self, q):
+        return expit(self.normal.ppf(q))
+
+
+# The log density and the priors that each family's docstring states, given the adapted family.
+DENSITIES = {
+    "studentt": lambda f: (
+        lambda x, mu, sigma: stats.t.logpdf(x, f.nu, mu, sigma),
+        [stats.t(4, f.center, f.spread), Cut(f.spread / 2, f.floor)],
+    ),
+    "beta": lambda f: (
+        lambda x, mu, nu: stats.beta.logpdf(x, mu * nu, (1 - mu) * nu),
+        [LogitNormal(f.center), Cut(f.precision, upper=f.ceiling)],
+    ),
+    "negativebinomial": lambda f: (
+        lambda x, mu, alpha: stats.nbinom.logpmf(x, alpha, alpha / (alpha + mu)),
+        [Cut(f.mean), Cut(f.size)],
+    ),
+    "vonmises": lambda f: (
+        lambda x, mu, kappa: stats.vonmises.logpdf(x, kappa, mu),
+        [stats.uniform(f.gap, 2 * np.pi), Cut(f.concentration, upper=f.ceiling)],
+    ),
+}

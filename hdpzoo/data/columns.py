@@ -63,6 +63,13 @@ def describe(name: str, cells: pd.Series, as_category: bool) -> Column:
     return Column(name, "category", tuple(sorted(levels)))
 
 
+def ordered_levels(cells: pd.Series) -> tuple[str, ...]:
+    """The levels of an ordered categorical, in their order. Any other column has none."""
+    if not (isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered):
+        return ()
+    return tuple(dict.fromkeys(_labels(pd.Series(cells.cat.categories)).dropna()))
+
+
 def encode(column: Column, cells: pd.Series) -> np.ndarray:
     """The cells as floats, with NaN for a missing one."""
     if column.kind != "category":

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+ADDED_IN_2 = {"normal": ["bounds"], "mvnormal": ["bounds"], "poisson": ["mean_median"]}
+
 
 def from_format_1(spec: dict[str, Any]) -> None:
     """Format 1 had priors on a design's raw terms, and its own rules for the names of columns."""
@@ -11,9 +13,13 @@ def from_format_1(spec: dict[str, Any]) -> None:
         names = [column[0] for column in columns]
         is_numbered = names in (["x"], [str(j) for j in range(len(names))])
         spec["product"]["schema"] = [columns, named or not is_numbered]
+        for block in spec["product"]["blocks"]:
+            block["settings"] |= dict.fromkeys(ADDED_IN_2.get(block["family"], ()))
     if spec["kind"] == "regression":
         response = spec["product"]["blocks"][-1]
-        added = ["basis", "line"] + ["is_flat"] * (response["family"] == "normal_response")
+        added = ["basis", "line"] + ["is_flat", "bounds"] * (
+            response["family"] == "normal_response"
+        )
         response["settings"] |= dict.fromkeys(added)
     if formula := spec.get("formula"):
         names = [column[0] for side in ("inputs", "outcome") for column in formula[side][0]]

@@ -32,13 +32,17 @@ def measure(column: np.ndarray) -> Spread:
 def _resolution(distinct: np.ndarray, counts: np.ndarray) -> float:
     if counts.max() == 1:
         return 0.0
-    if len(distinct) == 2:
-        # Two values say nothing about a grid, and are most likely two groups.
-        return float(distinct[1] - distinct[0]) / 10
     # Where most values heap on a coarse grid, the few recorded more finely must not hide it.
     heaped = counts >= max(2, counts.max() / 10)
     on_grid = heaped.sum() >= MIN_HEAPS and 2 * counts[heaped].sum() >= counts.sum()
-    gaps = np.diff(distinct[heaped] if on_grid else distinct)
-    if len(gaps) < MIN_HEAPS:
-        return float(gaps.min())
-    return float(np.quantile(gaps, 0.5, method="lower"))
+    gaps = np.sort(np.diff(distinct[heaped] if on_grid else distinct))
+    # On a grid, the same gap comes again. Two values, or a few that each repeat, are else groups.
+    is_uneven = not np.isclose(gaps[1:], gaps[:-1], 0.01, 0).any()
+    if len(distinct) == 2 or (is_uneven and heaped.all() and counts.min() >= MIN_HEAPS):
+        return float(gaps[0]) / 10
+    return float(gaps[0] if len(gaps) < MIN_HEAPS else np.quantile(gaps, 0.5, method="lower"))
+
+
+def least_sigma(spread: Spread) -> float:
+    """The narrowest that a cluster may be, so that it cannot shrink onto tied values."""
+    return max(2 * spread.resolution / 3, spread.local / 100)

@@ -179,7 +179,7 @@ def read_cells(column: Any) -> pd.Series:
             (column if column.dtype.is_integer() else column.cast(nw.Float64)).to_numpy()
         )
     if isinstance(column.dtype, nw.Enum):
-        return pd.Series(column.to_list(), dtype=pd.CategoricalDtype(column.dtype.categories))
+        return pd.Series(column.to_list(), dtype=pd.CategoricalDtype(column.dtype.categories, True))
     is_category = column.dtype == nw.Categorical
     if is_category and column.implementation.is_pyarrow():
         return column.to_native().to_pandas()

@@ -44,7 +44,10 @@ class Densities:
         n_draws, n_atoms = draws["weights"].shape
         width = len(rows) + sum(block.atom_width for block in self.product.blocks)
         step = min(max(MOST_NUMBERS // (n_atoms * width), 1), n_draws)
-        loaded = Components(self.product, rows, step * n_atoms)
+        loaded, log_slope = (
+            Components(self.product, rows, step * n_atoms),
+            self.product.log_slope(rows),
+        )
         for start in range(0, n_draws, step):
             part = slice(start, min(start + step, n_draws))
             table = np.empty(((part.stop - start) * n_atoms, len(rows)))
@@ -52,4 +55,5 @@ class Densities:
             for name, values in parameters.items():
                 views[name][...] = values[part].reshape(views[name].shape)
             components.log_likelihood(loaded.blocks, 0, table)
+            table += log_slope
             yield part, table.reshape(-1, n_atoms, len(rows))

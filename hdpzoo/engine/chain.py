@@ -180,10 +180,11 @@ class MixtureChain(MarkovChain):
         """
         product, blocks = self.problem.product, self.components.blocks
         values = product.check(values, "values")
-        if not np.array_equal(np.isnan(values), np.isnan(self.problem.values)):
+        pairs = list(zip(product.blocks, self.components.arrays, strict=True))
+        if not all(np.array_equal(np.isnan(b.read(values)), np.isnan(a.values)) for b, a in pairs):
             raise ValueError("`values` must keep its shape, and its missing cells their places.")
-        for block, arrays in zip(product.blocks, self.components.arrays, strict=True):
-            arrays.values[:] = values[:, block.positions]
+        for block, arrays in pairs:
+            arrays.values[:] = block.read(values)
             known = arrays.rows[:, : len(block.positions)]
             np.copyto(known, arrays.values, where=~np.isnan(arrays.values))
         components.complete(blocks, self.n_clusters, self.seating.labels, self.rng)

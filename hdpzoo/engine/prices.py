@@ -10,8 +10,11 @@ class Prices:
         blocks = components.blocks
         size = float(blocks["record_width"].sum())
         uncollapsed = float(blocks["atom_width"] @ (blocks["log_importance"] > 0))
-        self._density = 1.5 * len(blocks) + size / 25 + uncollapsed
+        extra = [block.layout.prices for block in components.product.blocks]
+        density, predictive = map(sum, zip(*extra, strict=True))
+        self._density = 1.5 * len(blocks) + size / 25 + uncollapsed + density
         self._predictive = 7 * len(blocks) + 1.5 * float(blocks["n_columns"].sum()) + size / 10
+        self._predictive += predictive
         self._row = 8 * self._density + 10 * float(blocks["n_columns"] @ (blocks["complete"] > 0))
         self._row += 40 * uncollapsed
         self._learning = 1000 * sum(components.product.learned.values())

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column, Kind
+from hdpzoo.families.warps import Warp
 
 # Every family that has been defined, by its name and its `module`.
 FAMILIES: dict[tuple[str, str], type["Family"]] = {}
@@ -81,6 +82,9 @@ class Layout:
     # Where each learned hyperparameter sits in `prior`, and its axes.
     learned: Mapping[str, tuple[Any, tuple[str, ...]]] = field(default_factory=dict)
     latent: bool = False  # whether rows must be drawn even where no cell is missing
+    is_censored: bool = False  # whether a value stands for an interval, which has a probability
+    # The nanoseconds, beyond a normal's, of a row's density under an atom and of its predictive.
+    prices: tuple[float, float] = (0.0, 0.0)
 
 
 class Scope(NamedTuple):
@@ -120,6 +124,24 @@ class Family(ABC):
     def supports(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         """Which of the (row, column) values it can produce, and that rule in words."""
         return np.ones(values.shape, dtype=bool), "numbers"
+
+    @property
+    def given(self) -> list[str]:
+        """The names of further columns that it reads, and does not model. They come last."""
+        return []
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it takes part of each row as given, so that it cannot draw a row from nothing."""
+        return bool(self.given)
+
+    def warps(self) -> Sequence[Warp | None]:
+        """An adapted family's map of each column, if any. All below sees the latent values."""
+        return []
+
+    def readable(self, *parameters: np.ndarray) -> Sequence[np.ndarray]:
+        """(..., atom) parameters, as a table of clusters should show them."""
+        return parameters
 
     def observe(self, rows: np.ndarray, rng: Generator) -> np.ndarray:
         """Observations, given the (..., column) rows that `complete` drew for missing cells."""

@@ -14,7 +14,7 @@ class Bernoulli(Binomial):
     Parameters
     ----------
     a, b : optional
-        A number, or one per column. By default, 0.5.
+        A number, or one per column. By default they are learned, as in `Binomial`.
 
     Examples
     --------

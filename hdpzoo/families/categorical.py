@@ -18,9 +18,12 @@ from hdpzoo.families.dirichlet import (
     FIRST_CELL,
     FIRST_LEVEL,
     LEVELS,
+    MASS,
+    MEAN,
     N_DUMMIES,
+    N_LABELS,
     N_LEVELS,
-    SMOOTHING,
+    STRENGTH,
 )
 from hdpzoo.kernels.exponentials import log_of_positive, times
 from hdpzoo.kernels.jit import fused, kernel
@@ -60,17 +63,21 @@ def _open_mass(atom: Vector, row: Vector, prior: Matrix, j: int, dart: float) ->
 def add(record: Vector, row: Vector, prior: Matrix, sign: float) -> None:
     """Count the row, and each label's level."""
     record[COUNT] += sign
-    for j in range(prior.shape[1]):
+    for j in range(int(prior[N_LABELS, 0])):
         record[_counter(row, prior, j)] += sign
 
 
 def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: Vector) -> None:
-    """Π (n_level + s) / (n + s·levels), for the smoothing s."""
+    """Π (n_l + a_l) / (n + Σa)."""
     for k in range(out.size):
         count, log_part, product = records[k, COUNT] - (k == own), 0.0, 1.0
-        for j in range(prior.shape[1]):
-            matches = records[k, _counter(row, prior, j)] - (k == own) + prior[SMOOTHING, j]
-            total = count + prior[SMOOTHING, j] * prior[N_LEVELS, j]
+        for j in range(int(prior[N_LABELS, 0])):
+            counter, strength = _counter(row, prior, j), prior[STRENGTH, 0]
+            shape = strength * prior[MEAN, counter - np.uint64(LEVELS)]
+            matches, total = (
+                records[k, counter] - (k == own) + shape,
+                count + strength * prior[MASS, j],
+            )
             log_part, product = times(log_part, product, matches / total)
         out[k] += log_part + log_of_positive(product)
 
@@ -78,7 +85,7 @@ def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: V
 def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
     """Π p_level, with p summed over the levels that holes leave open."""
     # Only the levels that occur need a logarithm; the last entry stands for an open label.
-    n_labels, n_levels, n_rows = prior.shape[1], atoms.shape[1], columns.shape[1]
+    n_labels, n_levels, n_rows = int(prior[N_LABELS, 0]), atoms.shape[1], columns.shape[1]
     logs, levels = np.zeros(n_levels + 1), np.empty((n_labels, n_rows), np.uint32)
     occurs = np.zeros(n_levels + 1, np.bool_)
     for j in range(n_labels):
@@ -103,7 +110,7 @@ def complete(
     """Draw each level that is open, in proportion to its p."""
     for i in range(labels.size):
         atom, row = atoms[labels[i]], values[i]
-        for j in range(prior.shape[1]):
+        for j in range(int(prior[N_LABELS, 0])):
             first, level = int(prior[FIRST_CELL, j]), _level(row, prior, j)
             if level < 0:
                 dart = rng.random() * _open_mass(atom, row, prior, j, np.inf)[0]
@@ -113,20 +120,16 @@ def complete(
                 rows[i, first + dummy] = dummy == level
 
 
-def _sizes(columns: Sequence[Column]) -> np.ndarray:
-    return np.array([len(column.levels) for column in columns])
-
-
 @dataclass(frozen=True, eq=False)
 class Categorical(dirichlet.Dirichlet):
-    """Independent columns of labels, with parameter `p` ~ Dirichlet(smoothing) for each.
+    """Independent columns of labels, each with a Dirichlet parameter `p`.
 
     `p` runs over the levels of all the columns, which are labelled "column=level".
 
     Parameters
     ----------
     smoothing : float, optional
-        By default, one over the largest number of levels, but from 0.02 to 0.5.
+        Fixes every shape of the prior. By default they are learned, as `p_strength` · `p_mean`.
 
     Examples
     --------
@@ -137,21 +140,28 @@ class Categorical(dirichlet.Dirichlet):
     kinds = ("category",)
     kernels = Kernels(
         add, dirichlet.log_marginal, dirichlet.draw, log_likelihood, complete, None, log_predictive
-    )
+    )._replace(update_atoms=dirichlet.update_atoms)
+
+    def levels(self, columns: Sequence[Column]) -> list[list[str]]:
+        """The names of each column's levels."""
+        return [[f"{column.name}={level}" for level in column.levels] for column in columns]
+
+    def _sizes(self, columns: Sequence[Column]) -> np.ndarray:
+        return np.array([*map(len, self.levels(columns))])
 
     def layout(self, columns: Sequence[Column]) -> Layout:
-        levels = [f"{column.name}={level}" for column in columns for level in column.levels]
-        return self._layout(_sizes(columns), "level", level=levels)
+        levels = [level for own in self.levels(columns) for level in own]
+        return self._layout(self._sizes(columns), "level", level=levels)
 
     def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         [p] = parameters
-        sizes, missing = _sizes(scope.columns), pt.isnan(values)
+        sizes, missing = self._sizes(scope.columns), pt.isnan(values)
         levels = pt.where(missing, 0.0, values).astype("int64") + (np.cumsum(sizes) - sizes)
         return pt.where(missing[..., None], 0.0, pt.log(p).T[levels]).sum(axis=1)
 
     def random(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         [p] = parameters
-        sizes = _sizes(scope.columns)
+        sizes = self._sizes(scope.columns)
         owner = np.repeat(np.arange(len(sizes)), sizes)
         # Column j's cumulative probabilities run from j to j + 1, and a dart picks among them.
         darts = pm.Uniform.dist(shape=(p.shape[0], len(sizes))) + np.arange(len(sizes))

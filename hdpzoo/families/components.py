@@ -16,7 +16,7 @@ MAX_FIXED_WIDTH = 4  # the most columns for which a kernel's `WIDTH` is set
 class Arrays(NamedTuple):
     """One block's memory."""
 
-    values: np.ndarray  # (row, column), with NaN for a missing cell
+    values: np.ndarray  # (row, column), warped, with NaN for a missing cell
     rows: np.ndarray  # the same, completed with missing cells and latent variables
     seen: np.ndarray  # what the moves read: `rows`, or `values` if they sum missing cells out
     records: np.ndarray  # (slot, statistic)
@@ -41,13 +41,13 @@ class Components:
     """
 
     def __init__(self, product: Product, values: np.ndarray, n_slots: int) -> None:
-        self.product = product
+        self.product, self._values = product, values
         self.blocks = np.zeros(len(product.blocks), dtype=BLOCK)
         is_uncollapsed = [bool(block.family.kernels.log_importance) for block in product.blocks]
         # Where each of the product's blocks lies in `blocks`.
         self.places = np.argsort(is_uncollapsed, kind="stable").argsort()
         self.arrays = [
-            _allocate(block, values.take(block.positions, axis=1), n_slots, self.blocks[place])
+            _allocate(block, block.read(values), n_slots, self.blocks[place])
             for block, place in zip(product.blocks, self.places, strict=True)
         ]
 
@@ -92,11 +92,9 @@ class Components:
 
     def observations(self, rng: np.random.Generator) -> np.ndarray:
         """A (row, column) table whose missing cells are draws, once `complete` has been called."""
-        table = np.empty((len(self.arrays[0].rows), len(self.product.schema.columns)))
-        for block, arrays in zip(self.product.blocks, self.arrays, strict=True):
-            drawn = block.family.observe(arrays.rows, rng)
-            table[:, block.positions] = np.where(np.isnan(arrays.values), drawn, arrays.values)
-        return table
+        pairs = zip(self.product.blocks, self.arrays, strict=True)
+        drawn = self.product.join([block.family.observe(own.rows, rng) for block, own in pairs])
+        return np.where(np.isnan(self._values), drawn, self._values)
 
 
 def _point(entry: np.void, arrays: Arrays) -> None:
@@ -126,6 +124,7 @@ def _allocate(block: Block, values: np.ndarray, n_slots: int, entry: np.void) ->
     )
     block.family.prepare(arrays.records, arrays.prior)
     unused = {"complete": not is_drawn, "learn": not layout.learned}
+    unused["update_atoms"] = not (layout.learned or kernels.log_importance)
     for name, function in kernels._asdict().items():
         if function and not unused.get(name):
             plain: Any = getattr(function, "py_func", function)
@@ -135,5 +134,6 @@ def _allocate(block: Block, values: np.ndarray, n_slots: int, entry: np.void) ->
     _point(entry, arrays)
     entry["n_columns"], entry["atom_width"] = n_columns, block.atom_width
     entry["n_statistics"], entry["record_width"] = layout.n_statistics, record_width
+    entry["is_censored"] = layout.is_censored
     entry["prior_height"], entry["prior_width"] = arrays.prior.shape
     return arrays

@@ -34,8 +34,7 @@ class Dummies(Dirichlet):
         """The family for each label's (row, dummy) values."""
         widths = np.array([part.shape[1] for part in parts])
         has_rest = np.array([not is_strict or (part.sum(axis=1) == 0).any() for part in parts])
-        smoothing = cls.default_smoothing(max(widths + has_rest))
-        return cls(smoothing, widths=widths, has_rest=has_rest, is_strict=is_strict)
+        return cls(widths=widths, has_rest=has_rest, is_strict=is_strict)
 
     def _spans(self) -> list[tuple[slice, slice]]:
         """Each label's dummies among the columns, and its levels in an atom."""

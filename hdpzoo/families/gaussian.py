@@ -7,7 +7,9 @@ conjugate. With less noise, a comb of components on the grid would beat a smooth
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from pytensor.tensor import TensorVariable
 from hdpzoo.data.rounding import measure
 from hdpzoo.distributions.custom import custom
 from hdpzoo.families.base import Family, Matrix, Scope, per_column
+from hdpzoo.families.warps import Bounded, Warp, bounded_of
 from hdpzoo.kernels.hyperparameters import SCALE_PRIOR_SIGMA, update_scale
 from hdpzoo.kernels.jit import fused, kernel
 
@@ -122,11 +125,36 @@ class Gaussian(Family, abstract=True):
     resolution: ArrayLike | None = None
     # Set by `adapt` where the scale is learned. `scale` is then the floor under it.
     scale_median: ArrayLike | None = field(default=None, repr=False)
+    bounds: np.ndarray | None = field(default=None, repr=False)  # each column's `Bounded`
+
+    def warps(self) -> Sequence[Warp | None]:
+        return bounded_of(self.bounds)
+
+    def _sizes(self, values: np.ndarray) -> np.ndarray:
+        """The fields of `Spread`, for each column's latent values."""
+        sizes = [
+            measure(warp.forward(cells))._replace(resolution=warp.resolution(cells))
+            if warp
+            else measure(cells)
+            for cells, warp in zip_longest(values.T, self.warps())
+        ]
+        return np.transpose(sizes)
+
+    def _in_data_units(self, mu: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a bounded column: the median, and half the width of the central 68%."""
+        mu, sigma = mu.copy(), sigma.copy()
+        for j, warp in enumerate(self.warps()):
+            if isinstance(warp, Bounded):
+                low, middle, high = (
+                    warp.backward(mu[..., j] + k * sigma[..., j]) for k in (-1, 0, 1)
+                )
+                mu[..., j], sigma[..., j] = middle, (high - low) / 2
+        return mu, sigma
 
     def _defaults(self, values: np.ndarray, learns_scale: bool) -> tuple[dict[str, Any], Any, Any]:
         """The common settings, and the floor and the median of a component's prior variance."""
         width = values.shape[1]
-        center, overall, local, resolution = np.array([measure(column) for column in values.T]).T
+        center, overall, local, resolution = self._sizes(values)
         if overall.min() < 1e-100:
             raise ValueError("A column's spread is below 1e-100, too small to square. Rescale it.")
         resolution = per_column(self, "resolution", resolution * learns_scale, width, False)

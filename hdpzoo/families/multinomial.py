@@ -17,7 +17,16 @@ from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.columns import Column
 from hdpzoo.families.base import COUNT, Kernels, Layout, Matrix, Scope, Vector, is_count
-from hdpzoo.families.dirichlet import LEVELS, LOG_CHOICES, SMOOTHING, Dirichlet, draw, log_marginal
+from hdpzoo.families.dirichlet import (
+    LEVELS,
+    LOG_CHOICES,
+    MEAN,
+    STRENGTH,
+    Dirichlet,
+    draw,
+    log_marginal,
+    update_atoms,
+)
 from hdpzoo.kernels.factorials import log_factorial
 from hdpzoo.kernels.hyperparameters import log_rising
 from hdpzoo.kernels.jit import kernel
@@ -48,7 +57,9 @@ def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: V
     for k in range(out.size):
         whole = 0.0
         for j in range(row.size):
-            shape = prior[SMOOTHING, 0] + (records[k, LEVELS + j] - (k == own) * row[j])
+            shape = prior[STRENGTH, 0] * prior[MEAN, j] + (
+                records[k, LEVELS + j] - (k == own) * row[j]
+            )
             whole += shape
             if row[j] > 0:
                 out[k] += log_rising(shape, row[j])
@@ -92,14 +103,14 @@ def complete(
 
 @dataclass(frozen=True, eq=False)
 class Multinomial(Dirichlet):
-    """Count columns that divide each row's total, with parameter `p` ~ Dirichlet(smoothing).
+    """Count columns that divide each row's total, with a Dirichlet parameter `p`.
 
     Totals may differ from row to row, and are taken as given.
 
     Parameters
     ----------
     smoothing : float, optional
-        By default, one over the number of columns, but at least 0.02.
+        Fixes every shape of the prior. By default they are learned, as `p_strength` · `p_mean`.
 
     Examples
     --------
@@ -109,7 +120,11 @@ class Multinomial(Dirichlet):
 
     kernels = Kernels(
         add, log_marginal, draw, log_likelihood, complete, log_predictive=log_predictive
-    )
+    )._replace(update_atoms=update_atoms)
+
+    @property
+    def is_conditional(self) -> bool:
+        return True
 
     def supports(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         return is_count(values), "whole numbers from zero"

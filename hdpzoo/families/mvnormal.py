@@ -144,6 +144,12 @@ class MvNormal(Gaussian):
         roots = np.linalg.inv(whiteners) * np.sqrt((1 + 1 / strength) / df)[:, None, None]
         return log_joint_student(values, records[:, to.center : to.whitener], roots, self.noise, df)
 
+    def readable(self, *parameters: np.ndarray) -> Sequence[np.ndarray]:
+        mu, cov = parameters
+        latent = np.sqrt(cov.diagonal(0, -2, -1))
+        mu, sigma = self._in_data_units(mu, latent)
+        return mu, cov * (sigma / latent)[..., None] * (sigma / latent)[..., None, :]
+
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         learned_scale, strength = self._hyperpriors(scope, self.mean_strength, ())
         n, df, noise = len(scope.columns), np.float64(self.df), np.diag(self.noise)

@@ -49,13 +49,16 @@ IMPOSSIBLE = (
     "Check it and the priors, and define `supports` to have such values named."
 )
 
+N_KEPT = 8
+_LAYOUTS: dict[Any, Layout] = {}
+
 
 class Posterior(NamedTuple):
     """That of one column's parameters in one cluster."""
 
     prior: Matrix
     cells: Vector
-    weight: float  # of each cell
+    counts: Vector  # of each cell
     parameters: Vector  # θ at the last point whose density was asked for
     steps: Vector  # of the finite differences
 
@@ -97,7 +100,7 @@ def _log_posterior(posterior: Posterior, point: Vector) -> float:
         posterior.parameters[p] = _parameter(prior[p], point[p])
     if total > -np.inf:  # outside its prior's support, a parameter may mean nothing to the density
         address = np.int64(prior[0, TOTAL])
-        total += posterior.weight * evaluate(address, (posterior.parameters, posterior.cells))
+        total += evaluate(address, (posterior.parameters, posterior.cells, posterior.counts))
     return total if math.isfinite(total) else -np.inf
 
 
@@ -144,16 +147,21 @@ def _approximate(
         n += not math.isnan(rows[row, j])
     cells, own = cells[:n], prior[j :: rows.shape[1]]
     mode, point, parameters = np.zeros(len(own)), np.zeros(len(own)), np.zeros(len(own))
-    steps, quantiles = np.empty(len(own)), np.empty(N_QUANTILES)
+    steps, counts, n_distinct = np.empty(len(own)), np.zeros(n), 0
     for p in range(len(own)):
         u = _unbounded(atom[j + p * rows.shape[1]], own[p, LOWER], own[p, UPPER])
         point[p], steps[p] = math.asinh((u - own[p, CENTER]) / own[p, SPREAD]), DIFFERENCE
+    cells.sort()
     if n > 2 * N_QUANTILES:
-        cells.sort()
+        quantiles, shares = np.empty(N_QUANTILES), np.empty(N_QUANTILES)
         for i in range(N_QUANTILES):
-            quantiles[i] = cells[int((i + 0.5) * n / N_QUANTILES)]
-        _climb(Posterior(own, quantiles, n / N_QUANTILES, parameters, steps), mode)
-    posterior = Posterior(own, cells, 1.0, parameters, steps)
+            quantiles[i], shares[i] = cells[int((i + 0.5) * n / N_QUANTILES)], n / N_QUANTILES
+        _climb(Posterior(own, quantiles, shares, parameters, steps), mode)
+    for i in range(n):
+        n_distinct += i == 0 or cells[i] != cells[n_distinct - 1]
+        cells[n_distinct - 1] = cells[i]
+        counts[n_distinct - 1] += 1
+    posterior = Posterior(own, cells[:n_distinct], counts[:n_distinct], parameters, steps)
     return posterior, _climb(posterior, mode), point
 
 
@@ -258,20 +266,23 @@ def log_importance(
 
 
 @cache
-def _addresses(density: Any, draw: Any, n: int, settings: tuple[float, ...]) -> list[int]:
-    """Compile a family's functions of n parameters and some settings, in the prior's order."""
-    density, draw = (f and fused(getattr(f, "py_func", f)) for f in (density, draw))
+def _addresses(functions: tuple[Any, ...], n: int, settings: tuple[float, ...]) -> list[int]:
+    """Compile a family's density, constant and draw, of n parameters and some settings."""
+    *plain, draw = (getattr(f, "py_func", f) for f in functions)
+    (density, constant), draw = map(fused, plain), draw and compiled(draw)
 
     def add_each(parameters: Vector, cells: Vector, out: Vector) -> None:
         arguments = to_fixed_tuple(parameters, n) + settings
+        common = constant(*arguments)
         for i in range(cells.size):
-            value = 0.0 if math.isnan(cells[i]) else density(cells[i], *arguments)
+            value = 0.0 if math.isnan(cells[i]) else common + density(cells[i], *arguments)
             out[i] += value if value < np.inf else -np.inf
 
-    def total(parameters: Vector, cells: Vector) -> float:
+    def total(parameters: Vector, cells: Vector, counts: Vector) -> float:
         arguments, result = to_fixed_tuple(parameters, n) + settings, 0.0
+        common = constant(*arguments)
         for i in range(cells.size):
-            result += density(cells[i], *arguments)
+            result += counts[i] * (common + density(cells[i], *arguments))
         return result
 
     def draw_cell(parameters: Vector, rng: Generator) -> float:
@@ -280,8 +291,8 @@ def _addresses(density: Any, draw: Any, n: int, settings: tuple[float, ...]) -> 
     strided = types.float64[:]
     return [
         address_of(add_each, types.void(strided, VECTOR, VECTOR))[0],
-        address_of(total, types.float64(strided, VECTOR))[0],
-        address_of(draw_cell, types.float64(strided, RNG))[0] if draw else 0,
+        address_of(total, types.float64(strided, VECTOR, VECTOR))[0],
+        address_of(draw_cell, types.float64(strided, RNG), True)[0] if draw else 0,
     ]
 
 
@@ -327,6 +338,9 @@ class NonConjugate(Family, abstract=True):
     log_density : staticmethod
         log_density(x, *parameters, *settings) of one cell, for numba to compile. The parameters
         are named and ordered as in `priors`. Any further arguments name numeric fields.
+    log_constant : staticmethod, optional
+        log_constant(*parameters, *settings) is a term that `log_density` leaves out, since it is
+        the same for all cells.
     distribution : callable
         The same distribution in PyMC, from the parameters by name.
     draw : staticmethod, optional
@@ -346,7 +360,9 @@ class NonConjugate(Family, abstract=True):
 
     log_density: ClassVar[Any]
     distribution: ClassVar[Callable[..., TensorVariable]]
+    log_constant: ClassVar[Any] = staticmethod(lambda *arguments: 0.0)
     draw: ClassVar[Any] = None
+    price: ClassVar[float] = 15.0  # about the nanoseconds of one `log_density`
     kernels = Kernels(*(globals().get(name) for name in Kernels._fields))  # type: ignore[arg-type]
 
     @abstractmethod
@@ -368,7 +384,16 @@ class NonConjugate(Family, abstract=True):
         return self.distribution(**dict(zip(self.priors(), parameters, strict=True)))
 
     def layout(self, columns: Sequence[Column]) -> Layout:
-        (names, settings), n = self._arguments(), len(columns)
+        # Every result function asks again, and tabulating takes longer than most of them.
+        key = type(self), len(columns), repr([np.asarray(v).tolist() for v in vars(self).values()])
+        if key not in _LAYOUTS:
+            _LAYOUTS[key] = self._new_layout(len(columns))
+            if len(_LAYOUTS) > N_KEPT:
+                del _LAYOUTS[next(iter(_LAYOUTS))]
+        return _LAYOUTS[key]
+
+    def _new_layout(self, n: int) -> Layout:
+        names, settings = self._arguments()
         prior = np.vstack([_tabulate(name, one, n) for name, one in self.priors().items()])
         typical = np.reshape(
             [_parameter(row, 0.3) for row in prior], (-1, n)
@@ -376,16 +401,19 @@ class NonConjugate(Family, abstract=True):
         prior[:n, CELL_LOWER], prior[:n, CELL_UPPER] = _bounds(cell := self._given(typical), n)
         cells = pm.draw(cell, random_seed=0, mode=PLAIN)
         ours = np.vectorize(self.log_density)(1.0 * cells, *typical, *settings)
+        ours += np.vectorize(self.log_constant)(*typical, *settings)
         if not np.allclose(ours, theirs := pm.logp(cell, cells).eval(mode=PLAIN), atol=1e-4):
             raise ValueError(
                 f"`log_density` and `distribution` of {type(self).__name__} differ: at {cells}, "
                 f"with {names} at {typical.tolist()}, they give {ours} and {theirs}."
             )
-        return Layout(prior, 1 + N_MOMENTS * n, dict.fromkeys(names, ("column",)), len(prior))
+        parameters, prices = dict.fromkeys(names, ("column",)), (n * self.price, 100.0 * n)
+        return Layout(prior, 1 + N_MOMENTS * n, parameters, len(prior), prices=prices)
 
     def prepare(self, records: Matrix, prior: Matrix) -> None:
         names, settings = self._arguments()
-        prior[:, : DRAW_CELL + 1] = _addresses(self.log_density, self.draw, len(names), settings)
+        functions = self.log_density, self.log_constant, self.draw
+        prior[:, : DRAW_CELL + 1] = _addresses(functions, len(names), settings)
         records[:, -len(prior) :] = [_parameter(row, 0.0) for row in prior]
 
     def observe(self, rows: np.ndarray, rng: Generator) -> np.ndarray:

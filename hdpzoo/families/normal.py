@@ -230,6 +230,9 @@ class Normal(Gaussian):
         logs = log_student(scores[..., None], (self.noise * precisions)[..., None], df)
         return (logs + np.log(precisions) / 2).sum(axis=-1, where=~np.isnan(values))
 
+    def readable(self, *parameters: np.ndarray) -> Sequence[np.ndarray]:
+        return self._in_data_units(*parameters)
+
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
         learned_scale, strength = self._hyperpriors(scope, self.mean_strength, ("column",))
         shape, scale, noise = np.float64(self.shape), self.scale + learned_scale, self.noise

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,14 +25,25 @@ from hdpzoo.families.base import (
     is_count,
     per_column,
 )
+from hdpzoo.families.gaussian import log_normal
 from hdpzoo.kernels.draws import draw_log_gamma
 from hdpzoo.kernels.factorials import log_factorial
-from hdpzoo.kernels.jit import fused
+from hdpzoo.kernels.hyperparameters import slice_sample, update_scale
+from hdpzoo.kernels.jit import fused, kernel
 
-SHAPE, RATE = range(2)  # the rows of the prior
+# The rows of the prior. The one LEARNED_SHAPE and each column's MEAN stand in for the first two.
+SHAPE, RATE, LEARNED_SHAPE, MEAN, MEAN_MEDIAN = range(5)
+SHAPE_SIGMA = 1.0  # of its logarithm, whose mean is zero
 # After its count, a record holds the sum of log factorials and each column's total. It caches each
 # column's `_constant`, then each one's log(rate + 1).
 LOG_FACTORIALS, TOTALS = 1, 2
+
+
+@fused
+def _gamma(prior: Matrix, j: int) -> tuple[float, float]:
+    """Column j's shape₀ and rate₀."""
+    shape = prior[LEARNED_SHAPE, 0]
+    return (shape, shape / prior[MEAN, j]) if shape else (prior[SHAPE, j], prior[RATE, j])
 
 
 @fused
@@ -54,7 +65,8 @@ def refresh(record: Vector, prior: Matrix) -> None:
     n = prior.shape[1]
     constants, slopes = TOTALS + n, TOTALS + 2 * n
     for j in range(n):
-        shape, rate = prior[SHAPE, j] + record[TOTALS + j], prior[RATE, j] + record[COUNT]
+        a, b = _gamma(prior, j)
+        shape, rate = a + record[TOTALS + j], b + record[COUNT]
         record[constants + j], record[slopes + j] = _constant(shape, rate), math.log1p(rate)
 
 
@@ -62,12 +74,12 @@ def log_predictive(records: Matrix, row: Vector, prior: Matrix, own: int, out: V
     """Negative binomial: Π constant · Γ(shape + x) / ((rate + 1)ˣ x!)."""
     constants, slopes = TOTALS + row.size, TOTALS + 2 * row.size
     for j in range(row.size):
-        value, divisor = row[j], log_factorial(row[j])
+        value, divisor, (a, b) = row[j], log_factorial(row[j]), _gamma(prior, j)
         for k in range(out.size):
-            shape = prior[SHAPE, j] + (records[k, TOTALS + j] - (k == own) * value)
+            shape = a + (records[k, TOTALS + j] - (k == own) * value)
             constant, slope = records[k, constants + j], records[k, slopes + j]
             if k == own:
-                rate = prior[RATE, j] + (records[k, COUNT] - 1)
+                rate = b + (records[k, COUNT] - 1)
                 constant, slope = _constant(shape, rate), math.log1p(rate)
             out[k] += constant + math.lgamma(shape + value) - value * slope - divisor
 
@@ -76,17 +88,19 @@ def log_marginal(record: Vector, prior: Matrix) -> float:
     """Π Γ(shape) / Γ(shape₀) · rate₀^shape₀ / rate^shape, over Π x!."""
     total = -record[LOG_FACTORIALS]
     for j in range(prior.shape[1]):
-        shape, rate = prior[SHAPE, j] + record[TOTALS + j], prior[RATE, j] + record[COUNT]
+        a, b = _gamma(prior, j)
+        shape, rate = a + record[TOTALS + j], b + record[COUNT]
         total += math.lgamma(shape) - shape * math.log(rate)
-        total -= math.lgamma(prior[SHAPE, j]) - prior[SHAPE, j] * math.log(prior[RATE, j])
+        total -= math.lgamma(a) - a * math.log(b)
     return total
 
 
 def draw(record: Vector, prior: Matrix, atom: Vector, rng: Generator) -> None:
     """λ ~ Gamma(shape₀ + Σx, rate₀ + n)."""
     for j in range(atom.size):
-        gamma = math.exp(draw_log_gamma(prior[SHAPE, j] + record[TOTALS + j], rng))
-        atom[j] = max(gamma / (prior[RATE, j] + record[COUNT]), 1e-300)
+        a, b = _gamma(prior, j)
+        gamma = math.exp(draw_log_gamma(a + record[TOTALS + j], rng))
+        atom[j] = max(gamma / (b + record[COUNT]), 1e-300)
 
 
 def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -> None:
@@ -112,16 +126,41 @@ def complete(
                 rows[i, j] = rng.poisson(atoms[labels[i], j])
 
 
+@kernel
+def _shape_density(log_value: float, given: tuple[int, float]) -> float:
+    """The log prior of log a, and log Π aᵃ (λ/m)ᵃ exp(−aλ/m) / Γ(a), from Σ log(λ/m) − λ/m."""
+    (count, total), shape = given, math.exp(log_value)
+    prior = -((log_value / SHAPE_SIGMA) ** 2) / 2
+    return prior + count * (shape * log_value - math.lgamma(shape)) + shape * total
+
+
+def learn(atoms: Matrix, prior: Matrix, rng: Generator) -> None:
+    """Slice-sample (Neal 2003) each column's mean m given its rates, and then the common shape."""
+    shape, total = prior[LEARNED_SHAPE, 0], 0.0
+    for j in range(prior.shape[1]):
+        rates, logs = 0.0, 0.0
+        for k in range(len(atoms)):
+            rates, logs = rates + atoms[k, j], logs + math.log(atoms[k, j])
+        start, median = 1 / prior[MEAN, j], 1 / prior[MEAN_MEDIAN, j]
+        inverse = update_scale(start, median, shape * len(atoms), shape * rates, 0.0, rng)
+        prior[MEAN, j] = 1 / inverse
+        total += logs + len(atoms) * math.log(inverse) - rates * inverse
+    new = slice_sample(_shape_density, (atoms.size, total), math.log(shape), rng)
+    prior[LEARNED_SHAPE, 0] = math.exp(new)
+
+
 @dataclass(frozen=True, eq=False)
 class Poisson(Family):
     """Independent count columns, with parameter `rate` ~ Gamma(shape, rate).
 
+    If neither is given, the prior is learned: a common `rate_shape`, and each column's `rate_mean`.
+
     Parameters
     ----------
     shape : optional
-        A number, or one per column. By default, 1.
+        A number, or one per column. Beside a `rate`, 1 by default.
     rate : optional
-        By default, the value that puts the prior's mean at the column's.
+        Beside a `shape`, by default the value that puts the prior's mean at the column's.
 
     Examples
     --------
@@ -131,8 +170,11 @@ class Poisson(Family):
 
     shape: ArrayLike | None = None
     rate: ArrayLike | None = None
+    mean_median: ArrayLike | None = field(default=None, kw_only=True, repr=False)
 
-    kernels = Kernels(add, log_marginal, draw, log_likelihood, complete, refresh, log_predictive)
+    kernels = Kernels(
+        add, log_marginal, draw, log_likelihood, complete, refresh, log_predictive, learn
+    )
 
     def supports(self, values: np.ndarray) -> tuple[np.ndarray, str]:
         return is_count(values), "whole numbers from zero"
@@ -140,11 +182,20 @@ class Poisson(Family):
     def adapt(self, values: np.ndarray, columns: Sequence[Column]) -> Self:
         shape = per_column(self, "shape", 1.0, len(columns))
         mean = (np.nansum(values, axis=0) + 0.5) / np.isfinite(values).sum(axis=0)
+        if self.shape is None and self.rate is None:
+            return replace(self, mean_median=mean)
         return replace(self, shape=shape, rate=per_column(self, "rate", shape / mean, len(columns)))
 
     def layout(self, columns: Sequence[Column]) -> Layout:
+        prior, learned = np.zeros((MEAN_MEDIAN + 1, len(columns))), {}
+        if self.shape is None:
+            prior[LEARNED_SHAPE], prior[MEAN:] = 1.0, self.mean_median
+            learned = {"rate_mean": (MEAN, ("column",)), "rate_shape": ((LEARNED_SHAPE, 0), ())}
+        else:
+            prior[SHAPE], prior[RATE] = self.shape, self.rate
         return Layout(
-            prior=np.array([self.shape, self.rate]),
+            prior=prior,
+            learned=learned,
             n_statistics=2 + len(columns),
             n_cached=2 * len(columns),
             parameters={"rate": ("column",)},
@@ -152,14 +203,18 @@ class Poisson(Family):
 
     def log_predictive(self, records: Matrix, prior: Matrix, values: Matrix) -> Matrix:
         """A negative binomial for each cell that is present."""
-        shape = prior[SHAPE] + records[:, None, TOTALS : TOTALS + values.shape[1]]
-        rate = prior[RATE] + records[:, COUNT, None, None]
+        shape, rate = np.transpose([_gamma(prior, j) for j in range(values.shape[1])])
+        shape = shape + records[:, None, TOTALS : TOTALS + values.shape[1]]
+        rate = rate + records[:, COUNT, None, None]
         logs = gammaln(shape + values) - gammaln(shape) - gammaln(values + 1)
         return np.nansum(logs - shape * np.log1p(1 / rate) - values * np.log1p(rate), axis=-1)
 
     def variables(self, scope: Scope) -> Sequence[TensorVariable]:
-        dims = scope.dims("component", "column")
-        return [pm.Gamma(scope.name("rate"), self.shape, self.rate, dims=dims)]
+        shape, rate, dims = self.shape, self.rate, scope.dims("component", "column")
+        if shape is None:
+            shape = pm.LogNormal(scope.name("rate_shape"), 0.0, np.float64(SHAPE_SIGMA))
+            rate = shape / log_normal(scope, "rate_mean", self.mean_median, "column")
+        return [pm.Gamma(scope.name("rate"), shape, rate, dims=dims)]
 
     def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         [rate] = parameters

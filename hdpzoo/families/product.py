@@ -4,30 +4,21 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, zip_longest
 from typing import Any
 
 import numpy as np
 
 from hdpzoo.data.columns import Column
-from hdpzoo.data.dummies import find_dummies
-from hdpzoo.data.table import Frame, Schema
+from hdpzoo.data.table import Schema
 from hdpzoo.families.base import Family, Layout, is_count
-from hdpzoo.families.bernoulli import Bernoulli
-from hdpzoo.families.categorical import Categorical
-from hdpzoo.families.dummies import Dummies
-from hdpzoo.families.mvnormal import MvNormal
-from hdpzoo.families.normal import Normal
-from hdpzoo.families.poisson import Poisson
-from hdpzoo.families.registry import choose_family, family_from_json, family_to_json
+from hdpzoo.families.registry import family_from_json, family_to_json
+from hdpzoo.families.warps import Bounded, Warp, bounded_of
 
-type FamilyLike = Family | str | Mapping[Any, Family | str] | None
-
-# Numeric columns get a full covariance only up to this many, and given this many rows for each.
-MAX_JOINT_COLUMNS = 16
-MIN_ROWS_PER_JOINT_COLUMN = 3
+type Parts = list[tuple[Family, list[int]]]  # families, with the positions of their columns
 
 MAX_SUMMARISED = 17
-INDEPENDENT = (Normal, Poisson, Bernoulli, Categorical)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +31,18 @@ class Block:
     layout: Layout
     names: Mapping[str, str]  # of its parameters and learned hyperparameters
     dims: Mapping[str, str]  # of its axes
+
+    @cached_property
+    def warps(self) -> dict[int, Warp]:
+        """Those of its columns that have one, by their positions in the table."""
+        return {j: warp for j, warp in zip_longest(self.positions, self.family.warps()) if warp}
+
+    def read(self, values: Any, xp: Any = np) -> Any:
+        """Its columns of a (row, column) table, as its family sees them."""
+        if not self.warps:
+            return values[:, self.positions]
+        cells = {j: warp.forward(values[:, j], xp) for j, warp in self.warps.items()}
+        return xp.stack([cells[j] if j in cells else values[:, j] for j in self.positions], axis=1)
 
     def labels(self, axis: str) -> Sequence[str]:
         """The coordinates along one of its axes."""
@@ -78,31 +81,36 @@ class Product:
             }
             self.blocks.append(Block(family, positions, own, layout, names, dims))
 
-    @classmethod
-    def choose(
-        cls, frame: Frame, family: FamilyLike, argument: str = "data"
-    ) -> tuple["Product", np.ndarray]:
-        """The product that `family` asks for, with its priors set, and the table's values."""
-        asked = _requests(frame, family)
-        categories = [
-            name for chosen, names in asked if "number" not in chosen.kinds for name in names
-        ]
-        try:
-            schema = Schema.of(frame, categories)
-        except ValueError as error:
-            raise ValueError(f"In `{argument}`: {error}") from None
-        values = schema.encode(frame, argument)
-        parts = [(chosen, [schema.names.index(name) for name in names]) for chosen, names in asked]
-        parts += _defaults(schema, values, {j for _, positions in parts for j in positions})
-        adapted = []
-        for chosen, positions in parts:
-            columns = [schema.columns[j] for j in positions]
-            _check(chosen, columns, values[:, positions], argument)
-            adapted.append((chosen.adapt(values[:, positions], columns), positions))
-        return cls(schema, adapted), values
+    def log_slope(self, values: Any, xp: Any = np) -> Any:
+        """What each row adds to its families' log densities, to put them in the data's units."""
+        warps = (pair for block in self.blocks for pair in block.warps.items())
+        return sum(warp.log_slope(values[:, j], xp) for j, warp in warps)
 
-    def check(self, values: np.ndarray, argument: str) -> np.ndarray:
-        """(row, column) floats that every family can produce, or a refusal that names the cell."""
+    def join(self, parts: Sequence[Any], xp: Any = np) -> Any:
+        """The (row, column) table, from each block's latent values."""
+        if not any(block.warps for block in self.blocks):
+            order = np.argsort([j for block in self.blocks for j in block.positions])
+            return xp.concatenate(parts, axis=1)[:, order]
+        columns: dict[int, Any] = {}
+        for block, part in zip(self.blocks, parts, strict=True):
+            for i, j in enumerate(block.positions):
+                warp = block.warps.get(j)
+                columns[j] = warp.backward(part[:, i], columns.get(j), xp) if warp else part[:, i]
+        return xp.stack([columns[j] for j in sorted(columns)], axis=1)
+
+    def readable(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Some arrays by name, with the parameters as a table of clusters should show them."""
+        shown = dict(arrays)
+        for block in self.blocks:
+            names = [block.names[name] for name in block.layout.parameters]
+            shown |= zip(names, block.family.readable(*map(arrays.__getitem__, names)), strict=True)
+        return shown
+
+    def check(self, values: np.ndarray, argument: str, is_new: bool = False) -> np.ndarray:
+        """(row, column) floats that every family can produce, or a refusal that names the cell.
+
+        If they are new, those outside a range that was only guessed get a warning instead.
+        """
         values = np.asarray(values, dtype=float)
         values = values[:, None] if values.ndim == 1 else values
         if values.ndim != 2 or values.shape[1] != len(self.schema.columns) or not values.size:
@@ -111,12 +119,28 @@ class Product:
                 f"{self.schema.names[:20]}."
             )
         for block in self.blocks:
-            _check(block.family, block.columns, values[:, block.positions], argument)
+            check_support(block.family, block.columns, values[:, block.positions], argument)
+            for j, warp in block.warps.items():
+                where = f"In `{argument}`: column {self.schema.columns[j].name!r}"
+                warp.check(values[:, j], where, is_new)
         return values
 
     def read(self, data: Any, argument: str) -> np.ndarray:
         """A user's new rows, as checked (row, column) floats."""
-        return self.check(self.schema.read(data, argument), argument)
+        return self.check(self.schema.read(data, argument), argument, True)
+
+    @property
+    def bounded(self) -> dict[str, Bounded]:
+        """The warp of each column that has bounds, by name."""
+        return {
+            column.name: warp
+            for block in self.blocks
+            if not block.family.module
+            for column, warp in zip(
+                block.columns, bounded_of(getattr(block.family, "bounds", None)), strict=False
+            )
+            if warp
+        }
 
     @property
     def parameters(self) -> list[str]:
@@ -134,8 +158,11 @@ class Product:
 
     @property
     def summarised(self) -> list[str]:
-        """The hyperparameters that `summary` lists: none, if a wide table's would swamp it."""
-        return list(self.learned) if sum(self.learned.values()) <= MAX_SUMMARISED else []
+        """The hyperparameters that `summary` lists: not the long ones, which would swamp it."""
+        sizes = self.learned
+        shortest = sorted(sizes, key=sizes.__getitem__)
+        totals = dict(zip(shortest, accumulate(map(sizes.__getitem__, shortest)), strict=True))
+        return [name for name in sizes if totals[name] <= MAX_SUMMARISED]
 
     def to_json(self) -> dict[str, Any]:
         """What `from_json` needs, as data alone."""
@@ -149,67 +176,10 @@ class Product:
         return cls(Schema.from_json(stored["schema"]), parts)
 
 
-def _requests(frame: Frame, family: FamilyLike) -> list[tuple[Family, list[str]]]:
-    """The families that the user asked for, with their columns' names."""
-    if family is None:
-        return []
-    if not isinstance(family, Mapping):
-        return [(choose_family(family), list(frame.cells))]
-    requests: dict[Any, tuple[Family, list[str]]] = {}
-    free = set(frame.cells)
-    for key, choice in family.items():
-        names = [str(name) for name in (key if isinstance(key, tuple) else [key])]
-        for name in names:
-            if name not in free:
-                problem = "twice" if name in frame.cells else f"but there are {list(frame.cells)}"
-                raise ValueError(f"`family` names the column {name!r}, {problem}.")
-            free.remove(name)
-        chosen = choose_family(choice)
-        # Independent columns asked for by name get one variable, which keeps the graph small.
-        joins = isinstance(choice, str) and type(chosen) in INDEPENDENT
-        requests.setdefault((chosen.name,) if joins else id(key), (chosen, []))[1].extend(names)
-    return [request for request in requests.values() if request[1]]
-
-
-def _defaults(
-    schema: Schema, values: np.ndarray, taken: set[int]
-) -> list[tuple[Family, list[int]]]:
-    """Families for the other columns, by their types."""
-    rest = [j for j in range(len(schema.columns)) if j not in taken]
-    labels = [j for j in rest if schema.columns[j].kind == "category"]
-    binary = [j for j in rest if j not in labels and np.isin(_present(values[:, j]), (0, 1)).all()]
-    # A constant 0 or 1 is a yes/no answer only in the company of others.
-    if not any(
-        schema.columns[j].kind == "boolean" or np.ptp(_present(values[:, j])) for j in binary
-    ):
-        binary = []
-    numbers = sorted(set(rest) - {*labels, *binary})
-    is_joint = 1 < len(numbers) <= min(MAX_JOINT_COLUMNS, len(values) / MIN_ROWS_PER_JOINT_COLUMN)
-    parts: list[tuple[Family, list[int]]] = [
-        (MvNormal() if is_joint else Normal(), numbers),
-        *binary_families(values, binary),
-        (Categorical(), labels),
-    ]
-    return [part for part in parts if part[1]]
-
-
-def binary_families(
-    values: np.ndarray, positions: list[int], is_strict: bool = True
-) -> list[tuple[Family, list[int]]]:
-    """Families for the yes/no columns at `positions`: on their own, or as a label's dummies."""
-    labels = [[positions[j] for j in found] for found in find_dummies(values[:, positions])]
-    dummies = [j for label in labels for j in label]
-    parts: list[tuple[Family, list[int]]] = [(Bernoulli(), sorted({*positions} - {*dummies}))]
-    if labels:
-        parts.append((Dummies.of([values[:, label] for label in labels], is_strict), dummies))
-    return parts
-
-
-def _present(column: np.ndarray) -> np.ndarray:
-    return column[~np.isnan(column)]
-
-
-def _check(family: Family, columns: Sequence[Column], values: np.ndarray, argument: str) -> None:
+def check_support(
+    family: Family, columns: Sequence[Column], values: np.ndarray, argument: str
+) -> None:
+    """Refuse a column or a cell that the family cannot model."""
     title = type(family).__name__
     for column in columns:
         if column.kind not in family.kinds:
@@ -224,6 +194,12 @@ def _check(family: Family, columns: Sequence[Column], values: np.ndarray, argume
         allowed &= (n_levels == 0) | is_count(values) & (values < n_levels)
     if family.kernels.complete:
         allowed |= np.isnan(values)
+    for j in range(len(columns) - len(family.given), len(columns)):
+        for row in np.flatnonzero(np.isnan(values[:, j]) & ~np.isnan(values).all(axis=1))[:1]:
+            raise ValueError(
+                f"In `{argument}`: column {columns[j].name!r} is missing in row {row}, and {title} "
+                "takes it as given."
+            )
     for row, j in np.argwhere(~allowed)[:1]:
         raise ValueError(
             f"In `{argument}`: column {columns[j].name!r} has {values[row, j]:g} in row {row}, and "

@@ -9,12 +9,19 @@ import numpy as np
 # Importing a family is what makes it known.
 from hdpzoo.families import (  # noqa: F401
     bernoulli,
+    beta,
     categorical,
     dummies,
+    heaps,
+    lognormal,
     multinomial,
     mvnormal,
+    negativebinomial,
     normal,
+    ordinal,
     poisson,
+    studentt,
+    vonmises,
 )
 from hdpzoo.families.base import FAMILIES, Family
 

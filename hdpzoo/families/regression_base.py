@@ -20,6 +20,7 @@ from hdpzoo.data.columns import Column
 from hdpzoo.families.base import Family, Layout, Scope
 from hdpzoo.families.gaussian import log_normal
 from hdpzoo.families.regression_basis import Basis, orthonormal_basis
+from hdpzoo.families.warps import Bounded
 
 RESPONSE, OFFSET, TERMS = range(3)  # the columns
 # The first rows of the prior, which has a column for each coefficient. Each family adds its own.
@@ -49,11 +50,13 @@ class Response(Family, abstract=True):
     @staticmethod
     def scaling(values: np.ndarray, has_intercept: bool) -> tuple[np.ndarray, np.ndarray]:
         """Each column's centre and spread. Without an intercept, a shift would change the model."""
-        is_constant = np.ptp(values, axis=0) == 0
-        center = np.where(is_constant, values[0], values.mean(axis=0)) * has_intercept
+        least, most = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+        center = np.where(least == most, least, np.nanmean(values, axis=0)) * has_intercept
         center[OFFSET] = center[TERMS] = 0.0
-        size = np.abs(values - center).max(axis=0)
-        spread = size * np.sqrt(np.mean(((values - center) / np.where(size, size, 1)) ** 2, axis=0))
+        size = np.maximum(abs(most - center), abs(least - center))
+        spread = size * np.sqrt(
+            np.nanmean(((values - center) / np.where(size, size, 1)) ** 2, axis=0)
+        )
         spread = np.where(size, spread, np.maximum(np.abs(center), 1.0))
         spread[OFFSET] = 1.0
         return center, spread
@@ -71,6 +74,11 @@ class Response(Family, abstract=True):
     @property
     def _line(self) -> np.ndarray:
         return np.zeros(len(self._basis)) if self.line is None else self.line
+
+    @property
+    def warp(self) -> Bounded | None:
+        """A bounded response's. The table holds its latent values, standardised."""
+        return None
 
     def standardise(self, values: Any) -> Any:
         """(row, column) values as the kernels see them. They may be symbolic."""
@@ -104,7 +112,7 @@ class Response(Family, abstract=True):
 
     @abstractmethod
     def means(self, rows: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        """The (atom, row) expected responses in the data's units, or (atom, class, row) chances."""
+        """The (atom, row) expected responses before any `warp`, or (atom, class, row) chances."""
 
     @abstractmethod
     def global_fit(self, rows: np.ndarray) -> np.ndarray:

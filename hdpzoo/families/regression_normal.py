@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from hdpzoo.families.base import COUNT, Kernels, Layout, Matrix, Scope
 from hdpzoo.families.gaussian import log_normal, root_inverse_gamma
 from hdpzoo.families.regression_base import RESPONSE, TERMS, Response, unless_identity
 from hdpzoo.families.students import log_student
+from hdpzoo.families.warps import Bounded, bounded_of
 from hdpzoo.kernels.exponentials import LOG_2PI
 
 NOISE = "scaled_noise"
@@ -42,6 +44,7 @@ class NormalResponse(Response):
     typical: float = TYPICAL_FRACTION
     rounding: float = 0.0
     is_flat: np.ndarray | None = None
+    bounds: np.ndarray | None = None  # one row, for the response's `Bounded`
     strength_median: float = STRENGTH_PER_SLOPE
 
     name = "normal_response"
@@ -59,7 +62,7 @@ class NormalResponse(Response):
             spread[RESPONSE] = spreads[RESPONSE]
             line = means[RESPONSE] / spread[RESPONSE] * np.eye(len(basis.matrix))[0]
         scaled = (values[:, RESPONSE] - center[RESPONSE]) / spread[RESPONSE]
-        sizes, gaps = measure(scaled), np.diff(np.unique(scaled))
+        sizes, gaps = measure(scaled), np.diff(np.unique(scaled[~np.isnan(scaled)]))
         typical = TYPICAL_FRACTION * min(sizes.overall, 1.0) ** 2
         # Noise is what is being estimated, so it gets the finest floor that the ties allow.
         step = min(sizes.resolution, np.median(gaps)) if gaps.size else 0.0
@@ -113,6 +116,10 @@ class NormalResponse(Response):
             latent=self.rounding > 0,
         )
 
+    @cached_property
+    def warp(self) -> Bounded | None:
+        return next(iter(bounded_of(self.bounds)), None)
+
     @property
     def n_flat(self) -> int:
         return 0 if self.is_flat is None else int(self.is_flat.sum())
@@ -158,8 +165,9 @@ class NormalResponse(Response):
 
     def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         sigma = self._sigma(parameters)
-        scores = (values[:, RESPONSE, None] - values[:, TERMS:] @ parameters[0].T) / sigma
-        return -(scores**2 + LOG_2PI) / 2 - pt.log(sigma)
+        missing = pt.isnan(response := values[:, RESPONSE, None])
+        scores = (pt.where(missing, 0.0, response) - values[:, TERMS:] @ parameters[0].T) / sigma
+        return pt.where(missing, 0.0, -(scores**2 + LOG_2PI) / 2 - pt.log(sigma))
 
     def random(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         mean = (values[:, TERMS:] * parameters[0]).sum(axis=1)
@@ -173,4 +181,5 @@ class NormalResponse(Response):
         return self.center[RESPONSE] + self.spread[RESPONSE] * standardised
 
     def global_fit(self, rows: np.ndarray) -> np.ndarray:
+        rows = rows[~np.isnan(rows[:, RESPONSE])]
         return np.linalg.lstsq(rows[:, TERMS:], rows[:, RESPONSE])[0]

@@ -182,14 +182,17 @@ def log_likelihood(atoms: Matrix, columns: Matrix, prior: Matrix, out: Matrix) -
 def complete(
     atoms: Matrix, labels: Vector, values: Matrix, prior: Matrix, rows: Matrix, rng: Generator
 ) -> None:
-    """Draw each response as it was before rounding."""
+    """Draw each response as it was before rounding, or from N(β·z, σ²) if it is missing."""
     rounding = prior[ROUNDING, 0]
     for i in range(labels.size):
         atom, mean = atoms[labels[i]], 0.0
         for j in range(prior.shape[1]):
             mean += atom[j] * values[i, TERMS + j]
-        variance = _variance(atom, prior)
-        rows[i, RESPONSE] = draw_latent(values[i, RESPONSE], mean, variance, rounding, rng)
+        value, variance = values[i, RESPONSE], _variance(atom, prior)
+        if value == value:
+            rows[i, RESPONSE] = draw_latent(value, mean, variance, rounding, rng)
+        else:
+            rows[i, RESPONSE] = mean + math.sqrt(variance) * rng.standard_normal()
 
 
 @kernel
@@ -277,8 +280,6 @@ def update_atoms(
     This is partially collapsed Gibbs (van Dyk and Park 2008). Given the coefficients it would
     hardly move where the clusters' lines are nearly the same.
     """
-    if prior[STRENGTH_MEDIAN, 0] == 0:
-        return
     n_clusters, n = atoms.shape[0], prior.shape[1]
     centers, spreads = np.empty((n_clusters, n)), np.zeros((n_clusters, n, n))
     weights = np.empty(n_clusters)

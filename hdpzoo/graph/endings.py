@@ -1,10 +1,6 @@
 """Where the chains of an earlier run stopped, if that run was of the same model."""
 
-import math
-import sys
 import zlib
-from itertools import repeat, zip_longest
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,8 +9,8 @@ from pymc.pytensorf import extract_obs_data
 
 from hdpzoo.data.arguments import positive_number
 from hdpzoo.data.spec import SPEC_NAME, decode_spec
-from hdpzoo.data.table import Schema
 from hdpzoo.graph.binding import Binding
+from hdpzoo.graph.remedies import agree, family_to_pass, keys_of, new_default
 from hdpzoo.graph.sampler import Ending
 from hdpzoo.graph.saved_priors import prior_difference
 from hdpzoo.graph.truncation import truncation_of
@@ -23,7 +19,7 @@ from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.truncation import MAX_BINDING_SHARE
 
 # Entries of a spec that describe a run, and not the posterior that it is of.
-INCIDENTAL = {"format", "label_free", "room", "suggested_truncation", "index"}
+INCIDENTAL = {"format", "label_free", "reasons", "room", "suggested_truncation", "index"}
 COMPARED_APART = {"priors", "prior_quantiles", "other_priors", "truncation"}
 
 PLAIN_NAMES = {"product": "columns, levels or family", "groups": "group labels"}
@@ -84,6 +80,8 @@ def _check_same_model(binding: Binding, model: pm.Model, fit: Fit) -> None:
     spec = decode_spec(extract_obs_data(model[binding.full(SPEC_NAME)]))
     if spec["kind"] != fit.kind:
         raise _refusal(f"it is of a {fit.kind} model, and this is a {spec['kind']} model")
+    if "product" in spec and (remedy := new_default(spec["product"], fit.spec["product"])):
+        raise _refusal("it had other bounds or ranks than this model", remedy)
     _check_same_data(model, fit.idata)
     for name in binding.learned:
         if not fit.has(name, "posterior"):
@@ -95,13 +93,13 @@ def _check_same_model(binding: Binding, model: pm.Model, fit: Fit) -> None:
     # A result that records its priors records all. What only one side has is then a changed model,
     # unless `decode_spec` fills it in.
     is_strict = "priors" in fit.spec
-    for key in sorted(_keys(spec, fit.spec, is_strict) - INCIDENTAL - COMPARED_APART):
-        if not _agree(spec.get(key), fit.spec.get(key), is_strict):
-            remedy = _family_to_pass(spec, fit.spec, is_strict) if key == "product" else None
+    for key in sorted(keys_of(spec, fit.spec, is_strict) - INCIDENTAL - COMPARED_APART):
+        if not agree(spec.get(key), fit.spec.get(key), is_strict):
+            remedy = family_to_pass(spec, fit.spec, is_strict) if key == "product" else None
             raise _refusal(f"it differs from this model in its {PLAIN_NAMES.get(key, key)}", remedy)
     own, saved = spec["other_priors"], fit.spec.get("other_priors", {})
-    for name in sorted(_keys(own, saved, is_strict)):
-        if not _agree(own.get(name), saved.get(name), is_strict):
+    for name in sorted(keys_of(own, saved, is_strict)):
+        if not agree(own.get(name), saved.get(name), is_strict):
             raise _refusal(
                 f"its prior of `{name}` was {saved.get(name)!s:.200}, and this model's is "
                 f"{own.get(name)!s:.200}"
@@ -109,57 +107,6 @@ def _check_same_model(binding: Binding, model: pm.Model, fit: Fit) -> None:
     ours = truncation_of(model, binding.plan)
     if "truncation" in spec and (theirs := fit.draws("weights").shape[-1]) != ours:
         raise _refusal(f"it has truncation={theirs}, and this model {ours}")
-
-
-def _keys(ours: dict[str, Any], theirs: dict[str, Any], is_strict: bool) -> set[str]:
-    keys = ours.keys() | theirs.keys() if is_strict else ours.keys() & theirs.keys()
-    return keys - {"module"}  # a user's family may have moved
-
-
-def _agree(ours: Any, theirs: Any, is_strict: bool) -> bool:
-    """Whether two pieces of JSON are equal but for rounding, and if not strict, for absent keys."""
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return all(
-            key in ours and key in theirs and _agree(ours[key], theirs[key], is_strict)
-            for key in _keys(ours, theirs, is_strict)
-        )
-    if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) == len(theirs) and all(map(_agree, ours, theirs, repeat(is_strict)))
-    if isinstance(ours, float) and isinstance(theirs, float):
-        return math.isclose(ours, theirs, abs_tol=1e-12) or math.isnan(ours) & math.isnan(theirs)
-    return bool(ours == theirs)
-
-
-def _family_to_pass(ours: dict[str, Any], theirs: dict[str, Any], is_strict: bool) -> str | None:
-    """The option that gives the saved families, in their order, up to the last that differs."""
-    own, saved = ours["product"], theirs["product"]
-    if not _agree(own["schema"], saved["schema"], is_strict):
-        return None
-    if theirs["kind"] == "regression":
-        if not theirs["is_local"]:
-            return "Its draws are independent, so sample again."
-        was, now = (product["blocks"][-1]["settings"] for product in (saved, own))
-        is_raw = [side["basis"] is None and side["line"] is None for side in (was, now)]
-        if is_raw[0] != is_raw[1] and was["strength"] == now["strength"]:
-            return f"Pass orthogonal={is_raw[1]}."
-        return "Pass the same `response` and `precisions`, or if you did, fit it again."
-    names = Schema.from_json(saved["schema"]).names
-    public = {name.lower(): f"hz.{name}" for name in sys.modules["hdpzoo"].__all__}
-    entries, n_needed = [], 0
-    for block, in_its_place in zip_longest(saved["blocks"], own["blocks"][: len(saved["blocks"])]):
-        family, settings = block["family"], block["settings"]
-        for other in own["blocks"]:
-            if (other["family"], other["positions"]) == (family, block["positions"]):
-                settings = {
-                    name: settings.get(name)
-                    for name in sorted(_keys(settings, other["settings"], is_strict))
-                    if not _agree(settings.get(name), other["settings"].get(name), is_strict)
-                }
-        listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())
-        columns = tuple(names[j] for j in block["positions"])
-        entries.append(f"{columns}: {public.get(family, family)}({listed})")
-        n_needed = n_needed if _agree(in_its_place, block, is_strict) else len(entries)
-    return f"Pass family={{{', '.join(entries[:n_needed]):.4000}}}, and keep any other settings."
 
 
 def _refusal(reason: str, remedy: str | None = None) -> ValueError:

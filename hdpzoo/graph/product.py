@@ -34,7 +34,12 @@ class ProductGraph:
         for block, scope in zip(self.product.blocks, self._scopes, strict=True):
             is_whole = block.positions == list(range(len(self.product.schema.columns)))
             own = [next(remaining) for _ in block.layout.parameters]
-            yield block, scope, table if is_whole else table[:, block.positions], own
+            yield (
+                block,
+                scope,
+                table if is_whole and not block.warps else block.read(table, pt),
+                own,
+            )
 
     def logp(self, values: TensorVariable, parameters: Sequence[TensorVariable]) -> TensorVariable:
         """The (row, component) log densities of a vector or a table of values."""
@@ -42,10 +47,16 @@ class ProductGraph:
             is_complete = not np.isnan(extract_obs_data(values)).any()
         except TypeError:
             is_complete = False
-        return sum(
+        is_complete &= not any(warp.heaps for warp in self.product.bounded.values())
+        latent = sum(
             block.family.logp(scope._replace(is_complete=is_complete), part, *own)
             for block, scope, part, own in self.parts(values, parameters)
         )
+        if not any(block.warps for block in self.product.blocks):
+            return latent
+        table = values[:, None] if values.ndim == 1 else values
+        log_slope = pt.shape_padright(self.product.log_slope(table, pt))
+        return pt.where(log_slope > -np.inf, latent + log_slope, -np.inf)
 
     def random(
         self, values: TensorVariable, labels: TensorVariable, parameters: Sequence[TensorVariable]
@@ -56,8 +67,7 @@ class ProductGraph:
             block.family.random(scope, part, *own).astype("float64")
             for block, scope, part, own in self.parts(values, chosen)
         ]
-        order = np.argsort([j for block in self.product.blocks for j in block.positions])
-        table = pt.concatenate(drawn, axis=1)[:, order]
+        table = self.product.join(drawn, pt)
         return table[:, 0] if values.ndim == 1 else table
 
 

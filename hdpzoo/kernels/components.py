@@ -41,7 +41,8 @@ SIGNATURES = {
 }
 ARRAYS = ("values", "rows", "seen", "records", "atoms", "prior", "tile", "spare")
 SIZES = ("n_columns", "n_statistics", "record_width", "atom_width", "prior_height", "prior_width")
-BLOCK = np.dtype([(field, np.int64) for field in (*SIGNATURES, *ARRAYS, *SIZES)], align=True)
+FIELDS = (*SIGNATURES, *ARRAYS, *SIZES, "is_censored")
+BLOCK = np.dtype([(field, np.int64) for field in FIELDS], align=True)
 
 
 @cache
@@ -233,8 +234,8 @@ def log_prior_predictive(
 ) -> None:
     """Fill out[i] with the log prior predictive density of row `start + i`, for up to `TILE` rows.
 
-    The slot `empty` is refreshed, and has no rows. Where there is no closed form, for a row with
-    holes or a non-conjugate family, its atom, a draw from the prior, gives an unbiased estimate.
+    The slot `empty` is refreshed, and has no rows. Where there is no closed form, for holes,
+    ranks or a non-conjugate family, its atom, a draw from the prior, gives an unbiased estimate.
     """
     for i in range(out.size):
         out[i] = 0.0
@@ -245,7 +246,7 @@ def log_prior_predictive(
         _add_log_likelihood(block, empty, start, estimates)
         for i in range(out.size):
             values = _values(block, start + i)
-            closed_form = not block.log_importance
+            closed_form = not (block.log_importance or block.is_censored)
             for value in values:
                 closed_form &= value == value
             if closed_form:

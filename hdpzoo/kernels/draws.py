@@ -37,6 +37,24 @@ def draw_log_dirichlet(shapes: np.ndarray, out: np.ndarray, rng: Generator) -> N
 
 
 @kernel
+def draw_normal_between(lower: float, upper: float, rng: Generator) -> float:
+    """A standard normal within an interval, by rejection (Robert 1995)."""
+    sign, lower, upper = (1.0, lower, upper) if lower + upper > 0 else (-1.0, -upper, -lower)
+    while True:
+        if lower < -0.5 and upper - lower > 2.5:
+            value = rng.standard_normal()
+            if lower <= value <= upper:
+                return sign * value
+        else:
+            # An exponential that is cut off at `upper`. The ratio of the densities peaks at `peak`.
+            rate = max(min((lower + math.sqrt(lower**2 + 4)) / 2, (lower + upper) / 2), 1e-3)
+            value = lower - math.log1p(rng.random() * math.expm1(-rate * (upper - lower))) / rate
+            peak = min(max(rate, lower), upper)
+            if 2 * rng.standard_exponential() >= (value - rate) ** 2 - (peak - rate) ** 2:
+                return sign * value
+
+
+@kernel
 def draw_below(n: int, rng: Generator) -> int:
     """A uniform integer from 0 to n − 1."""
     return min(int(rng.random() * n), n - 1)

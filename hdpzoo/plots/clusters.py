@@ -5,6 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 from arviz_plots import PlotCollection
+from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import MaxNLocator
 
 from hdpzoo.data.arguments import Seed
@@ -12,6 +13,7 @@ from hdpzoo.kernels.seeding import fixed_generator
 from hdpzoo.models.mixture.marginals import Axis, axes_of, histogram_edges
 from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import BESIDE, Canvas, Options, color, plain
+from hdpzoo.plots.marginals import use_log_scale
 from hdpzoo.stats.answers import CLUSTERS, reports
 from hdpzoo.stats.fit import Fit
 
@@ -70,7 +72,7 @@ def plot_clusters(
     # Rows with the same discrete values would hide each other.
     jitter = fixed_generator().uniform(-0.25, 0.25, (len(shown), len(partition)))
     area = np.clip(6000 / len(partition), 2, LARGEST_MARKER)
-    edges = histogram_edges(shown[0])
+    edges = histogram_edges(shown[0].values, shown[0].is_log and not shown[0].heaps)
     stacked = np.zeros(len(edges) - 1)
     for k in range(n_clusters + (n_clusters < len(sizes))):
         rows = np.minimum(partition, n_clusters) == k
@@ -91,6 +93,16 @@ def plot_clusters(
     if len(shown) == 1:
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     for axis, ruler in zip(shown, (axes.xaxis, axes.yaxis), strict=False):
+        if axis.is_log and axis.heaps and len(shown) == 2:
+            axes.set(
+                **{
+                    f"{ruler.axis_name}scale": SymmetricalLogScale(
+                        ruler, linthresh=axis.inside.min()
+                    )
+                }
+            )
+        elif not axis.heaps:
+            use_log_scale(axes, axis, ruler.axis_name)
         ruler.set_label_text(plain(axis.column.name))
         if axis.column.levels:
             ruler.set_ticks(range(len(axis.column.levels)), [*map(plain, axis.column.levels)])

@@ -29,7 +29,8 @@ def plot_conditional_density(
     """Plot the response's predictive density as a heat map, where skew and several modes show.
 
     A number's density is drawn relative to its peak at the same covariate, so that a wide
-    distribution is as visible as a narrow one. Classes are drawn with their probabilities.
+    distribution is as visible as a narrow one. A heap at a bound has no density, and shows in
+    the points. Classes are drawn with their probabilities.
 
     Parameters
     ----------
@@ -59,6 +60,8 @@ def plot_conditional_density(
         responses = np.arange(0.0, high + margin + step, step)
     else:
         responses = np.linspace(low - margin, high + margin, N_RESPONSES)
+        if family.warp:
+            responses = responses[family.warp.is_inside(responses)]
     path = slices.path(j, N_POINTS)
     logs = slices.log_density(path, responses, N_DRAWS)
 

@@ -8,18 +8,17 @@ from arviz_plots import PlotCollection
 from matplotlib.axes import Axes
 
 from hdpzoo.data.groups import match_groups
-from hdpzoo.models.mixture.marginals import Axis, axes_of, grid_rows, histogram_edges
+from hdpzoo.models.mixture.marginals import axes_of, grid_rows
 from hdpzoo.models.mixture.results import Results
 from hdpzoo.plots.canvas import Canvas, Options, color, plain
+from hdpzoo.plots.marginals import Marginal, draw_marginal, use_log_scale
 from hdpzoo.stats.answers import DENSITY, reports
 from hdpzoo.stats.fit import Fit, spread
-from hdpzoo.stats.intervals import Interval, credible_interval
+from hdpzoo.stats.intervals import credible_interval
 
 MAX_PANELS = 12
 N_DRAWS = (2000, 200)  # for a curve, and for contours
 CONTOUR_MASSES = (0.95, 0.8, 0.5, 0.2)
-
-type Marginal = tuple[np.ndarray, Interval]  # a density's mean and band
 
 
 @reports(DENSITY)
@@ -35,14 +34,17 @@ def plot_density(
 ) -> PlotCollection:
     """Plot a mixture's density: with a credible band in one dimension, as contours in two.
 
+    A heap at a bound is a bar, on a scale of probability. A long tail gets a logarithmic axis, and
+    angles a circle.
+
     Parameters
     ----------
     idata : DataTree
     name : str, optional
         The model, if `idata` holds several.
     columns : name or list of names, optional
-        Two continuous columns are drawn jointly; any other choice gives each column's marginal. By
-        default the first twelve, or with groups the first one or two.
+        Two continuous columns with no heap or angle are drawn jointly; any other choice gives
+        each column's marginal. By default the first twelve, or with groups the first one or two.
     groups : label or list of labels, optional
         For a hierarchical mixture, the groups that get a panel. By default, the first twelve.
     ci_prob, ci_kind, plot_collection, backend, visuals, **options
@@ -60,8 +62,10 @@ def plot_density(
     known = results.posterior.groups
     shown = [axis for axis in axes_of(results, columns) if axis.has_marginal]
     if not shown:
-        raise ValueError("A multinomial column has no density apart from its row's total.")
-    is_joint = len(shown) == 2 and not any(axis.is_discrete for axis in shown)
+        raise ValueError(
+            "Counts out of each row's own total have no density apart from that total."
+        )
+    is_joint = len(shown) == 2 and not any(a.is_discrete or a.heaps or a.is_circular for a in shown)
     if columns is None and not is_joint:
         shown = shown[: 1 if known else MAX_PANELS]
     views = [shown] if is_joint else [[axis] for axis in shown]
@@ -79,56 +83,35 @@ def plot_density(
     canvas = Canvas(range(len(panels)), options, columns=across, size=size)
     for axes, (label, code, view) in zip(canvas.axes, panels, strict=True):
         seen = [axis.values[results.codes == code] for axis in view]
-        grids = [axis.grid(70 if is_joint else 300) for axis in view]
+        grids = [np.append(axis.grid(70 if is_joint else 300), axis.heaps) for axis in view]
         rows = grid_rows(results, view, grids)
         asked = rows, np.full(len(rows), code), spread(results.posterior.n_draws, N_DRAWS[is_joint])
         densities = np.exp(results.log_densities(*asked))
         if is_joint:
-            _contours(canvas, axes, grids, densities.mean(axis=0).reshape(*map(len, grids)), seen)
+            mean = densities.mean(axis=0).reshape(*map(len, grids))
+            _contours(canvas, axes, grids, mean * np.outer(*map(np.gradient, grids)), seen)
+            for axis, ruler in zip(view, "xy", strict=True):
+                use_log_scale(axes, axis, ruler)
             axes.set_ylabel(plain(view[1].column.name))
         else:
             band = credible_interval(densities, ci_prob, ci_kind)
-            draw = _bars if view[0].is_discrete else _curve
             mean = np.exp(results.mean_log_density(*asked))
-            present = view[0]._replace(values=seen[0][~np.isnan(seen[0])])
-            draw(canvas, axes, present, grids[0], (mean, band))
+            present = seen[0][~np.isnan(seen[0])]
+            draw_marginal(canvas, axes, view[0], present, Marginal(grids[0], mean, *band))
         axes.set_xlabel(plain(view[0].column.name))
         if label is not None:
             axes.set_title(plain(label))
-    canvas.legend(canvas.axes[0])
+    if any(axis.heaps or axis.is_circular for axis in shown):
+        canvas.figure_legend(loc="outside upper center", ncols=3, fontsize="small")
+    else:
+        canvas.legend(canvas.axes[0])
     return canvas.collection
-
-
-def _curve(canvas: Canvas, axes: Axes, axis: Axis, grid: np.ndarray, fit: Marginal) -> None:
-    mean, band = fit
-    if axis.values.size:
-        edges = histogram_edges(axis)
-        heights, _ = np.histogram(axis.values, edges, density=True)
-        canvas.draw("observed", axes.stairs, heights, edges, fill=True, color="0.85", label="Data")
-    style = {"color": color(0), "alpha": 0.3, "linewidth": 0, "label": band.label}
-    canvas.draw("credible_interval", axes.fill_between, grid, band.lower, band.upper, **style)
-    canvas.draw("density", axes.plot, grid, mean, color=color(0), label="Posterior mean")
-    axes.set(ylabel="Density", xlim=grid[[0, -1]], ylim=(0, None))
-
-
-def _bars(canvas: Canvas, axes: Axes, axis: Axis, grid: np.ndarray, fit: Marginal) -> None:
-    (mean, band), is_number = fit, axis.column.kind == "number"
-    distinct, counts = np.unique(axis.values, return_counts=True)
-    canvas.draw("observed", axes.bar, distinct, counts / counts.sum(), color="0.85", label="Data")
-    style = {"color": color(0), "label": band.label}
-    canvas.draw("credible_interval", axes.vlines, grid, band.lower, band.upper, **style)
-    style = {"color": color(0), "label": "Posterior mean"}
-    canvas.draw("density", axes.plot, grid, mean, "o", markersize=3, **style)
-    axes.set(ylabel="Probability", ylim=(0, None))
-    if not is_number or len(grid) < 8:
-        labels = [plain(f"{v:g}" if is_number else v) for v in axis.column.decode(grid)]
-        axes.set_xticks(grid, labels)
 
 
 def _contours(
     canvas: Canvas, axes: Axes, grids: list[np.ndarray], mean: np.ndarray, seen: list[np.ndarray]
 ) -> None:
-    """Outline the smallest regions that hold given shares of the mass on the grid."""
+    """Outline the smallest regions that hold given shares of the cells' `mean` masses."""
     heights = np.sort(mean.ravel())[::-1]
     masses = np.multiply(CONTOUR_MASSES, heights.sum())
     levels = heights[np.searchsorted(np.cumsum(heights), masses)]

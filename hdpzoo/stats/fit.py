@@ -142,6 +142,18 @@ class Fit:
         return coords
 
 
+def fit_or_model(source: Any, name: str | None) -> Fit:
+    """The fit in a DataTree, or for a PyMC model one that has only its spec."""
+    if hasattr(source, "named_vars"):
+        specs = {
+            variable.name: (f"{variable.name}_byte", variable.get_value())
+            for variable in source.data_vars
+            if variable.name.endswith(SPEC_NAME)
+        }
+        source = xr.DataTree.from_dict({"constant_data": xr.Dataset(specs)})
+    return Fit(source, name)
+
+
 def spread(n_draws: int, most: int) -> np.ndarray:
     """The positions of at most `most` evenly spaced draws."""
     return np.linspace(0, n_draws - 1, min(n_draws, most)).round().astype(np.int64)

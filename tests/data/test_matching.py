@@ -14,7 +14,7 @@ from hdpzoo.data.formula import Formula
 from hdpzoo.data.groups import match_groups, read_groups
 from hdpzoo.data.sequences import read_sequences
 from hdpzoo.data.table import Schema, read_frame
-from hdpzoo.families.product import Product
+from tests.fits import choose
 
 ROWS = np.array([[1.5, 20.0, 300.0], [2.5, 30.0, 100.0], [3.5, 10.0, 200.0]])
 NAMES = st.lists(st.integers(0, 3) | st.integers() | st.text("aé /$", min_size=2), unique_by=str)
@@ -78,7 +78,7 @@ def test_a_label_is_found_in_any_type(data):
     assert match_groups(new[1], None, 1, keys).tolist() == [1]
     assert match_groups("another", None, 1, keys).tolist() == [2]
     if "date" not in pd.api.types.infer_dtype(old) and not isinstance(old, pd.PeriodIndex):
-        product, _ = Product.choose(read_frame({"k": old}), "categorical")
+        product, _ = choose(read_frame({"k": old}), "categorical")
         assert product.read({"k": new}, "new").ravel().tolist() == [0, 1]
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import hdpzoo as hz
 from hdpzoo.data.table import read_frame
-from hdpzoo.families.product import Product
+from tests import fits
 
 COLUMNS = {
     "size": [1.5, None, 0.25, 4.0, 2.0, 3.5],
@@ -28,7 +28,7 @@ FRAME = pd.DataFrame(COLUMNS)
 
 
 def choose(data, family=None):
-    return Product.choose(read_frame(data), family)
+    return fits.choose(read_frame(data), family)
 
 
 def families(product):

@@ -16,12 +16,12 @@ import hdpzoo as hz
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.components import Components
 from hdpzoo.families.dummies import Dummies
-from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder
 from hdpzoo.graph.product import ProductGraph
 from hdpzoo.kernels import components
 from tests import exact
 from tests.families.custom import Gamma
+from tests.fits import choose
 from tests.proofs import assert_means, assert_same_means
 
 RNG = np.random.default_rng(0)
@@ -56,6 +56,11 @@ def undummied(rows):
     return np.stack([rows[..., :3] @ np.arange(3), 1 - rows[..., 3]], axis=-1)
 
 
+def binomial_by_row(row, seen):
+    successes, trials = seen[:, :2].sum(axis=0), seen[:, 2].sum()
+    return stats.betabinom.logpmf(row[:2], row[2], 0.7 + successes, 2 + trials - successes).sum()
+
+
 LABELS = np.column_stack([np.arange(N_ROWS) % 3, RNG.permutation(N_ROWS) % 2])
 CASES = {
     **{f"normal-{width}": normal(width) for width in (1, 5)},
@@ -79,6 +84,16 @@ CASES = {
         0.7,
         2,
     ),
+    "binomial-by-row": Case(
+        hz.Binomial("2", 0.7, 2),
+        np.column_stack([RNG.integers(4, size=(N_ROWS, 2)), RNG.integers(3, 9, N_ROWS)]) * 1.0,
+        binomial_by_row,
+    ),
+    "lognormal": Case(
+        hz.LogNormal(0.3, 0.4, 3.5, 2.0),
+        RNG.lognormal(size=(N_ROWS, 2)),
+        lambda row, seen: exact.normal_predictive(np.log(row), np.log(seen), 0.3, 0.4, 3.5, 2.0),
+    ),
     "categorical": case(hz.Categorical(0.8), LABELS, exact.categorical_predictive, [3, 2], 0.8),
     "dummies": Case(
         Dummies(0.8, widths=np.array([3, 1]), has_rest=np.array([False, True])),
@@ -93,15 +108,24 @@ CASES = {
 }
 every_conjugate_family = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 # A family that is not conjugate has no predictive. Its posterior is in test_nonconjugate.py.
-ALL_CASES = CASES | {"nonconjugate": Case(Gamma(), RNG.gamma(3, size=(N_ROWS, 2)), None)}
+ALL_CASES = CASES | {
+    "nonconjugate": Case(Gamma(), RNG.gamma(3, size=(N_ROWS, 2)), None),
+    "studentt": Case(hz.StudentT(9), RNG.normal(size=(N_ROWS, 2)), None),
+    "beta": Case(hz.Beta(), RNG.beta(2, 3, (N_ROWS, 2)), None),
+    "negativebinomial": Case(hz.NegativeBinomial(), RNG.poisson(9.0, (N_ROWS, 2)) * 1.0, None),
+    "vonmises": Case(hz.VonMises(), RNG.uniform(0, 9, (N_ROWS, 2)), None),
+    "ordinal": Case(hz.Ordinal(0, 0.4, 3.5, 2.0), np.c_[LABELS[:, 0], 2.5 * LABELS.sum(1)], None),
+}
 every_family = pytest.mark.parametrize("case", ALL_CASES.values(), ids=ALL_CASES)
 
 
 def filled(case, n_rows, n_slots=4, holes=()):
     """Components whose slot 0 holds the first `n_rows` rows, slot 1 the others, and slot 2 none."""
-    product, values = Product.choose(read_frame(case.data), case.family)
+    product, values = choose(read_frame(case.data), case.family)
     for cell in holes:
         values[cell] = np.nan
+    if case.family.given:
+        values[:, -1] = case.data[:, -1]
     memory = Components(product, values, n_slots)
     components.tally(memory.blocks, 3, (np.arange(len(values)) >= n_rows).astype(np.int64))
     return memory
@@ -179,8 +203,10 @@ def graph_of(memory, n_atoms):
 def test_graph_likelihood_matches_the_kernel(case, holes):
     memory, table = log_likelihoods(case, slot=0, n_atoms=4, holes=holes)
     atoms = [pt.as_tensor(values) for values in memory.variables(4).values()]
-    logp = graph_of(memory, 4)[1].logp(pt.as_tensor(memory.arrays[0].values), atoms)
-    assert logp.eval(mode=PLAIN) == pytest.approx(table.T, abs=1e-9)
+    values = np.where(np.isnan(memory.arrays[0].values), np.nan, case.data)
+    logp = graph_of(memory, 4)[1].logp(pt.as_tensor(values), atoms)
+    expected = table + memory.product.log_slope(values)
+    assert logp.eval(mode=PLAIN) == pytest.approx(expected.T, abs=1e-9)
     if holes:
         assert table[:, 3] == pytest.approx(0)
 
@@ -205,10 +231,14 @@ def test_graph_prior_matches_scipy(case):
         point[unconstrained.name] = value
         if transform is None:
             continue
-        moved = point[unconstrained.name] = transform.forward(pt.as_tensor(value)).eval(mode=PLAIN)
+        given = variable.owner.inputs
+        moved = transform.forward(pt.as_tensor(value), *given).eval(mode=PLAIN)
+        point[unconstrained.name] = moved
         if hasattr(transform, "forward_array"):
             assert transform.forward_array(value) == pytest.approx(moved)
-        backward = pytensor.function([unconstrained], transform.backward(unconstrained), mode=PLAIN)
+        backward = pytensor.function(
+            [unconstrained], transform.backward(unconstrained, *given), mode=PLAIN
+        )
         assert backward(moved) == pytest.approx(value)
         steps = 1e-6 * np.eye(moved.size).reshape(-1, *moved.shape)
         slopes = np.array(
@@ -243,6 +273,9 @@ def log_prior(family, first, second=None):
         case Gamma():
             shape = stats.lognorm.logpdf(first, 0.8, scale=np.e)
             return (shape + stats.gamma.logpdf(second, 2, scale=1 / 1.5)).sum()
+        case hz.NonConjugate():
+            priors = exact.DENSITIES[family.name](family)[1]
+            return priors[0].logpdf(first).sum() + priors[1].logpdf(second).sum()
         case hz.Binomial():
             return stats.beta.logpdf(first, family.a, family.b).sum()
     parts = [part for part in np.split(first, [3]) if part.size]
@@ -261,7 +294,8 @@ def test_graph_and_kernel_simulate_alike(case):
     if isinstance(case.family, hz.Multinomial):
         assert_means(simulated, template[0].sum() * memory.variables(1)["p"][0])
         return
-    blank = Components(memory.product, np.full_like(template, np.nan), 1)
+    template[:, : template.shape[1] - len(case.family.given)] = np.nan
+    blank = Components(memory.product, template, 1)
     blank.arrays[0].atoms[0] = memory.arrays[0].atoms[0]
     components.complete(blank.blocks, 1, labels, rng)
     moments = partial(np.einsum, "ni,nj->nij")
@@ -271,13 +305,13 @@ def test_graph_and_kernel_simulate_alike(case):
             for x in (simulated, blank.observations(rng))
         ]
     )
-    # The product of two dummies of one label is always zero, and has no standard error.
-    assert_same_means(*pair[..., pair.any(axis=(0, 1))])
+    # Trials, and the product of two dummies of one label, are constant and have no standard error.
+    assert_same_means(*pair[..., np.ptp(pair, axis=(0, 1)) > 0])
 
 
 def test_multinomial_completion_keeps_the_conditional_likelihood():
     """With the third count unknown, the data say nothing of its probability: it keeps its prior."""
-    product, _ = Product.choose(read_frame([[3, 1, 0]]), hz.Multinomial(2.0))
+    product, _ = choose(read_frame([[3, 1, 0]]), hz.Multinomial(2.0))
     memory, rng = Components(product, np.array([[3, 1, np.nan]]), 2), np.random.default_rng(0)
     labels, draws = np.zeros(1, np.int64), []
     for _ in range(20_000):

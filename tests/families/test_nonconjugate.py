@@ -18,7 +18,6 @@ import hdpzoo as hz
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.base import FAMILIES
 from hdpzoo.families.components import Components
-from hdpzoo.families.product import Product
 from hdpzoo.kernels import components
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.kernels.team import Team
@@ -26,7 +25,7 @@ from hdpzoo.models.hmm.chain import Problem
 from hdpzoo.models.hmm.franchise import Priors
 from tests import exact
 from tests.families.custom import Gamma, Geometric, Laplace
-from tests.fits import sample
+from tests.fits import choose, sample
 from tests.models.hmm.references import log_path_prior, moves_of
 from tests.models.mixture.chains import Moves, make_chain, run
 from tests.models.mixture.test_enumeration import log_franchise_prior, posterior
@@ -87,7 +86,7 @@ def test_hidden_markov_model(moves):
     fixed = {
         name: Hyperparameter(v, FIXED) for name, v in zip(Priors._fields, settings, strict=True)
     }
-    problem = Problem(*Product.choose(read_frame(WAITS), Gamma()), first, fixed)
+    problem = Problem(*choose(read_frame(WAITS), Gamma()), first, fixed)
     chain = problem.seeded(2, rng := np.random.default_rng(0), Team(rng))
     for _ in range(15_000):
         moves(chain, 1)
@@ -125,7 +124,7 @@ def test_two_such_families_around_a_conjugate_one_with_missing_cells(moves):
 
 
 def memory(data, family, n_slots=1):
-    return Components(*Product.choose(read_frame(data), family), n_slots)
+    return Components(*choose(read_frame(data), family), n_slots)
 
 
 def test_blocks_are_ordered_for_the_moves_and_arrays_as_the_product():

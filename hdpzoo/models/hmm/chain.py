@@ -97,7 +97,7 @@ def reach_for(n_steps: int, n_states: float, threads: int = 1) -> Reach:
 def chain_bytes(product: Product, n_steps: int, width: int, threads: int = 1) -> int:
     """The most memory that a chain takes, if whole paths range over `width` states."""
     layouts, parts = [b.layout for b in product.blocks], reach_for(n_steps, 1, threads).parts
-    cells = 2 * len(product.schema.columns)
+    cells = 2 * sum(len(block.positions) for block in product.blocks)
     slot = N_SLOTS + sum(layout.n_statistics + layout.n_cached for layout in layouts)
     # Seeding, or the last stage of a start, takes up to twice what the chain then keeps.
     by_step = 3 * (2 + cells)

@@ -48,12 +48,13 @@ def _log_densities(product: Product, *inputs: np.ndarray) -> np.ndarray:
     values, weights, transitions, sequence, *parameters = inputs
     first, n_atoms = first_steps(check_sequence(sequence, len(values))), len(weights)
     dynamics = _dynamics(weights, transitions, n_atoms)
-    loaded = Components(product, product.check(values, "data"), n_atoms)
+    loaded = Components(product, values := product.check(values, "data"), n_atoms)
     views = loaded.variables(n_atoms)
     for name, parameter in zip(product.parameters, parameters, strict=True):
         views[name][...] = parameter
     table = np.empty((TILE, dynamics.initial.size))
-    return filter_steps(loaded.blocks, n_atoms, False, first, dynamics, table)
+    latent = filter_steps(loaded.blocks, n_atoms, False, first, dynamics, table)
+    return latent + product.log_slope(values)
 
 
 def log_likelihood(

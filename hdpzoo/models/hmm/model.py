@@ -8,12 +8,14 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.data.arguments import whole_number
+from hdpzoo.data.bounds import BoundsLike
 from hdpzoo.data.memory import check_memory
 from hdpzoo.data.sequences import first_steps, read_sequences
 from hdpzoo.distributions.custom import custom
 from hdpzoo.distributions.group_weights import dirichlet_rows
 from hdpzoo.distributions.sticks import stick_breaking
-from hdpzoo.families.product import FamilyLike, Product
+from hdpzoo.families.choice import FamilyLike, announce, choose_product
+from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.priors import group_concentration_prior, top_concentration_prior
 from hdpzoo.graph.product import ProductGraph, observed_table
@@ -38,6 +40,7 @@ def hdp_hmm(
     sequences: Any,
     *,
     family: FamilyLike = None,
+    bounds: BoundsLike = None,
     concentration: HyperparameterLike = None,
     group_concentration: HyperparameterLike = None,
     stickiness: HyperparameterLike = None,
@@ -54,7 +57,7 @@ def hdp_hmm(
     sequences : vector, matrix, text or data frame, or a list of them
         One row per step, in order. Missing cells are summed out. A pandas index, or a frame's one
         column of dates, labels the steps in the results.
-    family : family, name, or dict of either by column, optional
+    family, bounds : optional
         The emissions, as in `dp_mixture`.
     concentration : number, distribution or variable, optional
         γ, which governs the number of states. By default, learned under a Gamma(1, 1) prior.
@@ -87,13 +90,14 @@ def hdp_hmm(
     chosen = None if truncation is None else whole_number("truncation", truncation, minimum=2)
     frame, sequence, time = read_sequences(sequences, "sequences")
     try:
-        product, values = Product.choose(frame, family, "sequences")
+        product, values, reasons = choose_product(frame, family, bounds, "sequences")
     except ValueError as error:
         if "dates or times" not in str(error):
             raise
         hint = "To label the steps with it, parse it with pandas.to_datetime."
         raise ValueError(f"{error} {hint}") from None
     _check_size(product, len(values), chosen or 2)
+    announce(product, reasons)
 
     with Builder(name) as builder:
         top = builder.hyperparameter("concentration", concentration, top_concentration_prior)
@@ -121,6 +125,7 @@ def hdp_hmm(
     spec = {
         "kind": "hmm",
         "product": product.to_json(),
+        "reasons": reasons,
         "time": about_time,
         "truncation": truncation,
         "suggested_truncation": pilot.truncation if chosen else 0,

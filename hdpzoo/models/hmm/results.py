@@ -63,7 +63,7 @@ class Results(Clustering):
         frame, sequence, time = read_sequences(
             [new] if is_step else new, argument, len(product.schema.columns)
         )
-        values = product.check(product.schema.encode(frame, argument), argument)
+        values = product.check(product.schema.encode(frame, argument), argument, True)
         return Steps(values, sequence, time, is_new=True)
 
     def history(self, history: Any) -> Steps:
@@ -119,7 +119,7 @@ class Results(Clustering):
             # Where the noise is that of a rare transition, fewer draws would only add to it.
             better = noisy[effective_share(averaged[noisy]) > 2 * share[noisy] + 1 / len(kept)]
             result[better] = average_predictions(by_draw[:, kept].copy(), first, averaged)[better]
-        return result
+        return result + self.posterior.product.log_slope(steps.values)
 
     def _collapsed_log_densities(
         self, steps: Steps, rows: np.ndarray, draws: np.ndarray
@@ -197,8 +197,8 @@ class Results(Clustering):
             )
         states = np.arange(len(found[0]["weights"]))
         aligned = xr.Dataset(coords={"cluster": states, "next_cluster": states})
-        for name in found[0]:
-            flat = np.array([one[name] for one in found])
+        stacked = {name: np.array([one[name] for one in found]) for name in found[0]}
+        for name, flat in posterior.product.readable(stacked).items():
             if name == "transitions":
                 aligned[name] = self.fit.by_chain(flat, "cluster", "next_cluster")
             else:

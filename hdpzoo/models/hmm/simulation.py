@@ -5,7 +5,6 @@ from numpy.random import Generator
 from scipy.ndimage import maximum_filter1d
 
 from hdpzoo.families.components import Components
-from hdpzoo.families.multinomial import Multinomial
 from hdpzoo.kernels import components
 from hdpzoo.models.hmm import messages
 from hdpzoo.models.hmm.posterior import REACH, Posterior, Steps
@@ -16,8 +15,7 @@ def simulate_futures(posterior: Posterior, past: Steps, n_steps: int, rng: Gener
     """One (step, column) future of the sequence `past` for each draw."""
     check_output_size(posterior.n_draws, n_steps * past.values.shape[1])
     for block in posterior.product.blocks:
-        # A multinomial takes each step's total as given, so it cannot say what the next will be.
-        if isinstance(block.family, Multinomial) or not block.family.kernels.complete:
+        if block.family.is_conditional or not block.family.kernels.complete:
             raise ValueError(
                 f"`forecast` cannot draw a whole step of the {block.family.name} family."
             )

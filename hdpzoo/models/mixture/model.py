@@ -7,10 +7,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from hdpzoo.data.bounds import BoundsLike
 from hdpzoo.data.groups import Groups, read_groups
-from hdpzoo.data.table import Frame, read_frame
+from hdpzoo.data.table import read_frame
 from hdpzoo.distributions.custom import custom
-from hdpzoo.families.product import FamilyLike, Product
+from hdpzoo.families.choice import Choice, FamilyLike, announce, choose_product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.product import observed_table
 from hdpzoo.models.mixture.graph import add_measure
@@ -23,6 +24,7 @@ def dp_mixture(
     data: Any,
     *,
     family: FamilyLike = None,
+    bounds: BoundsLike = None,
     concentration: HyperparameterLike = None,
     discount: HyperparameterLike = 0.0,
     truncation: int | None = None,
@@ -35,8 +37,13 @@ def dp_mixture(
     data : vector, matrix or data frame
         One row per observation. Missing cells are summed out.
     family : family, name, or dict of either by column, optional
-        By default, booleans and 0/1 columns are Bernoulli and text is categorical. Other numbers
-        share one `MvNormal`, or are independent `Normal`s if the table is wide.
+        By default, booleans and 0/1 columns are Bernoulli, text is categorical, and an ordered
+        categorical is ordinal. Other numbers share one `MvNormal`, or are independent `Normal`s if
+        the table is wide. `column_families` shows the choice.
+    bounds : dict or False, optional
+        Ranges of normal columns by name, as `{"rain": (0, None)}`. No draw goes beyond one, and
+        rows on a bound have their own probability. By default they are guessed for the columns
+        that have no `family`. `None` for a column removes its guess, and False all of them.
     concentration : number, distribution or variable, optional
         By default, learned under a Gamma prior with shape 2 and mean 0.5.
     discount : number, distribution or variable
@@ -60,7 +67,8 @@ def dp_mixture(
     >>> hz.partition(idata)
     array([0, 0, 0, 0, 1, 1, 1])
     """
-    return _mixture(read_frame(data), None, family, concentration, discount, truncation, name)
+    choice = choose_product(read_frame(data), family, bounds)
+    return _mixture(choice, None, concentration, discount, truncation, name)
 
 
 @shows_progress
@@ -69,6 +77,7 @@ def hdp_mixture(
     groups: Any,
     *,
     family: FamilyLike = None,
+    bounds: BoundsLike = None,
     concentration: HyperparameterLike = None,
     group_concentration: HyperparameterLike = None,
     truncation: int | None = None,
@@ -78,7 +87,7 @@ def hdp_mixture(
 
     Parameters
     ----------
-    data, family, truncation, name
+    data, family, bounds, truncation, name
         As in `dp_mixture`.
     groups : vector or str
         One label of any type per row, or the name of the column of `data` that holds them.
@@ -107,19 +116,20 @@ def hdp_mixture(
     if isinstance(groups, str | int) and str(groups) in frame.cells and len(frame.cells) > 1:
         groups = frame.cells.pop(str(groups))
     checked = read_groups(groups, data, n_rows)
-    return _mixture(frame, checked, family, concentration, group_concentration, truncation, name)
+    choice = choose_product(frame, family, bounds)
+    return _mixture(choice, checked, concentration, group_concentration, truncation, name)
 
 
 def _mixture(
-    frame: Frame,
+    choice: Choice,
     groups: Groups | None,
-    family: FamilyLike,
     concentration: HyperparameterLike,
     second: HyperparameterLike,
     truncation: int | None,
     name: str,
 ) -> pm.Model:
-    product, values = Product.choose(frame, family)
+    product, values, reasons = choice
+    announce(product, reasons)
     with Builder(name) as builder:
         data, dims = observed_table(builder, product, values, "row")
         measure = add_measure(builder, product, values, groups, concentration, second, truncation)
@@ -144,6 +154,6 @@ def _mixture(
             observed=data,
             dims=dims,
         )
-    spec = {"kind": "mixture", **measure.spec}
+    spec = {"kind": "mixture", "reasons": reasons, **measure.spec}
     sampler = partial(MixtureSampler, product, len(spec["groups"] or ()))
     return builder.finish(spec, observed, sampler, measure.pilot)

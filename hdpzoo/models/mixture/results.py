@@ -88,7 +88,7 @@ class Results(Clustering):
         result = np.empty((len(draws), len(values)))
         for terms in self.posterior.terms(values, codes, draws):
             result[terms.draw, terms.rows] = terms.log_density
-        return result
+        return result + self.posterior.product.log_slope(values)
 
     def log_density(self, new: Any, groups: Any) -> np.ndarray:
         return self.mean_log_density(*self.read(new, groups), np.arange(self.posterior.n_draws))
@@ -101,7 +101,7 @@ class Results(Clustering):
         result = mean.value
         if (noisy := mean.is_noisy).any():
             result[noisy] = self.collapsed_log_density(values[noisy], codes[noisy])
-        return result
+        return result + self.posterior.product.log_slope(values)
 
     def collapsed_log_density(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """The log predictive density of checked rows, with the atoms integrated out."""
@@ -169,8 +169,9 @@ class Results(Clustering):
         if posterior.groups:
             aligned["group_weights"] = self.fit.by_chain(by_group[:, :-1], "group", "cluster")
             aligned["group"] = self.fit.draws("group_weights")["group"].values
-        for name in chosen[0]:
-            aligned[name] = self.by_cluster(name, np.array([one[name] for one in chosen]))
+        stacked = {name: np.array([one[name] for one in chosen]) for name in chosen[0]}
+        for name, flat in posterior.product.readable(stacked).items():
+            aligned[name] = self.by_cluster(name, flat)
         return aligned.assign_coords(cluster=np.arange(by_group.shape[-1]))
 
     def group_weights(self) -> pd.DataFrame:

@@ -5,8 +5,14 @@ from scipy.special import logsumexp, softmax
 
 from hdpzoo.engine.answers import Densities
 from hdpzoo.families.product import Product
-from hdpzoo.families.regression_base import COEFFICIENTS, RESPONSE
-from hdpzoo.models.regression.reader import fitted_table, response_of
+from hdpzoo.families.regression_base import COEFFICIENTS
+from hdpzoo.models.regression.ranges import ranges_of
+from hdpzoo.models.regression.reader import (
+    fitted_table,
+    response_log_slope,
+    response_of,
+    response_positions,
+)
 from hdpzoo.stats.answers import FIT, Draws, Series
 from hdpzoo.stats.fit import Fit
 
@@ -24,18 +30,26 @@ class Predictions(Densities):
             kept = np.take_along_axis(flags, ranks.clip(max=flags.shape[1] - 1), axis=1)
             weights = weights * np.maximum(kept, ranks == 0)
         both = np.concatenate([self.probes, self.probes])
-        both[n_probes:, positions[RESPONSE]] = np.nan
-        found = []
+        both[n_probes:, response_positions(self.product)] = np.nan
+        found, ranges = [], ranges_of(self.product)
         for part, table in self.log_likelihoods(draws, both):
             with np.errstate(divide="ignore"):
                 joint, gates = np.split(table + np.log(weights[part, :, None]), 2, axis=2)
             atoms = coefficients[part].reshape(-1, coefficients.shape[-1])
             means = family.means(self.probes[:, positions], atoms)
+            shares = softmax(gates, axis=1)
+            if ranges:
+                named = {
+                    name: np.concatenate(draws[name][part]) for name in self.product.parameters
+                }
+                means = ranges.means(
+                    means, ranges.sigmas(named), ranges.chances(named), np.concatenate(shares)
+                )
             means = means.reshape(*gates.shape[:2], -1, n_probes)[:, :, -1]
             conditional = logsumexp(joint, axis=1) - logsumexp(gates, axis=1)
-            found.append([(softmax(gates, axis=1) * means).sum(axis=1), conditional])
+            found.append([(shares * means).sum(axis=1), conditional])
         predictions, logs = np.concatenate(found, axis=1)
-        fit = logs.mean(axis=1) - np.log(family.spread[RESPONSE])
+        fit = (logs + response_log_slope(self.product, self.probes)).mean(axis=1)
         return self.shown("prediction", predictions) | {FIT: fit}
 
 

@@ -11,6 +11,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.distributions.custom import Custom, custom
+from hdpzoo.families.heaps import HeapCodes, Heaps
 from hdpzoo.families.regression_base import RESPONSE
 from hdpzoo.families.regression_glm import CategoricalResponse
 from hdpzoo.families.regression_normal import NormalResponse
@@ -47,35 +48,51 @@ def add_likelihood(
     zeros = pt.zeros((design.shape[0], 1), dtype="float64")
     offset = pt.log(data["exposure"])[:, None] if "exposure" in data else zeros
     rows = family.standardise(pt.concatenate([zeros, offset, design], axis=1))
-    covariates, last = data.get("covariates", design), components.product.blocks[-1]
-    *_, (_, scope, _, atoms) = components.parts(covariates, components.parameters)
+    covariates, warp = data.get("covariates", design), family.warp
+    *others, (_, scope, _, atoms) = components.parts(covariates, components.parameters)
+    heaps = others.pop()[3] if warp and warp.heaps else []
     _add_readable(builder, components, atoms, weights is not None)
 
     gates, unused = zeros, []
     if weights is not None:
         # The (row, component) log of each weight times its density at the covariates.
         gates += pt.log(weights[data["group_index"]] if "group_index" in data else weights)
-        for block, own_scope, values, own in components.parts(covariates, components.parameters):
-            if block is not last:
-                gates += block.family.logp(own_scope._replace(is_complete=True), values, *own)
+        is_complete = not any(isinstance(block.family, Heaps) for block, *_ in others)
+        for block, own_scope, values, own in others:
+            gates += block.family.logp(own_scope._replace(is_complete=is_complete), values, *own)
         unused = [_add_covariate_term()]
     spread = family.spread[RESPONSE]
 
     def logp(value: TensorVariable, rows: TensorVariable, gates: TensorVariable, *rest: Any) -> Any:
-        values = rows[:, RESPONSE].inc(value / spread)
-        joint = gates + family.logp(scope, values, *rest[: len(atoms)])
-        return pt.logsumexp(joint, axis=1) - pt.logsumexp(gates, axis=1) - np.log(spread)
+        latent, log_slope = value, -np.log(spread)
+        if warp:
+            latent = warp.forward(value, pt)
+            log_slope = warp.log_slope(value, pt) + log_slope * warp.is_inside(value)
+        joint = gates + family.logp(
+            scope, rows[:, RESPONSE].inc(latent / spread), *rest[: len(atoms)]
+        )
+        if warp and heaps:
+            codes = HeapCodes(warp).forward(value, pt)
+            joint += pt.log(rest[len(atoms)]).T[pt.where(codes > 0, codes, 0).astype("int64")]
+        return pt.logsumexp(joint, axis=1) - pt.logsumexp(gates, axis=1) + log_slope
 
     def draw(rows: TensorVariable, gates: TensorVariable, *rest: Any) -> TensorVariable:
         labels = pm.Categorical.dist(logit_p=gates)
         drawn = family.random(scope, rows, *(atom[labels] for atom in rest[: len(atoms)]))
-        return (spread * (drawn - rows)[:, RESPONSE]).astype(data["response"].dtype)
+        values = spread * (drawn - rows)[:, RESPONSE]
+        if warp:
+            values = warp.backward(values, xp=pt)
+        if warp and heaps:
+            codes = pm.Categorical.dist(rest[len(atoms)][labels])
+            values = HeapCodes(warp).backward(codes, values, pt)
+        return values.astype(data["response"].dtype)
 
     return custom(
         "y",
         rows,
         gates,
         *atoms,
+        *heaps,
         *unused,
         label="Regression",
         draw=draw,

@@ -8,10 +8,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from hdpzoo.data.columns import Column
+from hdpzoo.data.bounds import UNBOUNDED, BoundsLike, read_bounds
+from hdpzoo.data.columns import Column, ordered_levels
 from hdpzoo.data.formula import Formula
 from hdpzoo.data.groups import Groups, read_groups
 from hdpzoo.data.table import read_frame
+from hdpzoo.families.choice import FamilyLike, announce
 from hdpzoo.families.product import Product
 from hdpzoo.graph.builder import Builder, HyperparameterLike
 from hdpzoo.graph.product import ProductGraph
@@ -29,6 +31,8 @@ def dp_glm(
     data: Any,
     *,
     response: str | None = None,
+    family: FamilyLike = None,
+    bounds: BoundsLike = None,
     groups: str | None = None,
     exposure: str | None = None,
     concentration: HyperparameterLike = None,
@@ -49,6 +53,11 @@ def dp_glm(
     response : {"normal", "bernoulli", "poisson", "categorical"}, optional
         By default, Bernoulli for booleans and 0/1 columns, categorical for text, and otherwise
         normal.
+    family : family, name, or dict of either by column, optional
+        The covariates' families, which decide where each cluster's line applies. By default they
+        are chosen as in `dp_mixture`, but numbers are independent and unbounded.
+    bounds : dict or False, optional
+        As in `dp_mixture`. Only a normal response's are guessed, unless `precisions` is given.
     groups : str, optional
         A column of labels. The groups share the local models, and each has its own weights on them.
     exposure : str, optional
@@ -88,7 +97,9 @@ def dp_glm(
         raise ValueError("`exposure` needs response='poisson'.")
     if group_concentration is not None and groups is None:
         raise ValueError("`group_concentration` needs `groups`.")
-    task = _prepare(formula, data, response, groups, exposure, precisions, True, orthogonal)
+    options = _Options(response, family, bounds, groups, exposure, precisions, orthogonal)
+    task = _prepare(formula, data, options, is_local=True)
+    announce(task.product, task.spec["reasons"])
     with Builder(name) as builder:
         variables = add_data(builder, task.arrays, task.labels)
         measure = add_measure(
@@ -143,7 +154,7 @@ def bayesian_linear(
     >>> idata.posterior["coefficients"].mean(["chain", "draw"]).round().values
     array([1., 2.])
     """
-    task = _prepare(formula, data, "normal", None, None, precisions, False, True)
+    task = _prepare(formula, data, _Options("normal", precisions=precisions), is_local=False)
     with Builder(name) as builder:
         variables = add_data(builder, task.arrays, task.labels)
         builder.constant("weights", np.ones(1), [builder.dim("component", [0])])
@@ -157,6 +168,18 @@ def bayesian_linear(
     return builder.finish(spec | task.spec, observed, sampler)
 
 
+class _Options(NamedTuple):
+    """The arguments of `dp_glm` that shape the table and its families."""
+
+    response: str | None
+    family: FamilyLike = None
+    bounds: BoundsLike = None
+    groups: str | None = None
+    exposure: str | None = None
+    precisions: Any = None
+    orthogonal: bool = True
+
+
 class _Task(NamedTuple):
     """Checked data, and the families for them."""
 
@@ -168,16 +191,8 @@ class _Task(NamedTuple):
     spec: dict[str, Any]
 
 
-def _prepare(
-    text: str,
-    data: Any,
-    response: str | None,
-    groups: str | None,
-    exposure: str | None,
-    precisions: Any,
-    is_local: bool,
-    orthogonal: bool,
-) -> _Task:
+def _prepare(text: str, data: Any, options: _Options, is_local: bool) -> _Task:
+    response, family, bounds, groups, exposure, precisions, orthogonal = options
     frame = read_frame(data)._replace(named=True)
     groups, exposure = (str(c) if isinstance(c, int) else c for c in (groups, exposure))
     for argument, column in (("groups", groups), ("exposure", exposure)):
@@ -206,20 +221,31 @@ def _prepare(
         covariates = []
         arrays.pop("covariates", None)
     columns = [formula.response_column, *(Column(t, "number") for t in ("(offset)", *terms))]
-    product = priors.join(
-        covariates,
-        priors.covariate_families(covariates, arrays.get("covariates", inputs), fixed),
-        columns,
-        priors.response_family(
-            response, columns, response_columns(arrays), fixed, is_local, orthogonal
-        ),
-    )
+    outcome, own = columns[0], response_columns(arrays)
+    numeric = [c.name for c in (*covariates, outcome) if c.kind == "number"]
+    stated = read_bounds({outcome.name: bounds} if isinstance(bounds, tuple) else bounds, numeric)
+    is_stated = stated.get(outcome.name, UNBOUNDED) != UNBOUNDED
+    if is_stated and response != "normal":
+        raise ValueError(f"`bounds` are for a normal response, and this one is {response}.")
+    warp, reason = None, "as asked" if options.response else "by its type"
+    if is_stated or (response == "normal" and is_local and not fixed):
+        warp, reason = priors.response_warp(outcome, own, stated)
+    orders = {
+        j: c.levels
+        for j, c in enumerate(covariates)
+        if c.levels and ordered_levels(frame.cells[c.name])
+    }
+    cells = arrays.get("covariates", inputs[:, :0])
+    parts, reasons = priors.covariate_families(covariates, cells, orders, family, stated, fixed)
+    lines = priors.response_family(response, columns, own, fixed, is_local, orthogonal, warp)
+    product = priors.join(covariates, parts, columns, lines)
     values = build_table(product, arrays, "data")
     if response != "normal":
         arrays["response"] = arrays["response"].astype(np.int64)
     spec = {
         "kind": "regression",
         "is_local": is_local,
+        "reasons": reasons | {outcome.name: reason},
         "formula": formula.to_json(),
         "exposure": exposure,
         "group_column": groups,

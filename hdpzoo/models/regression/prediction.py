@@ -6,13 +6,12 @@ import numpy as np
 import xarray as xr
 
 from hdpzoo.data.arguments import Seed
-from hdpzoo.data.spec import SPEC_NAME
 from hdpzoo.data.table import read_frame
 from hdpzoo.families.product import Product
 from hdpzoo.models.regression.reader import Reader, build_table
 from hdpzoo.models.regression.results import Results
 from hdpzoo.stats.answers import DENSITY, reports
-from hdpzoo.stats.fit import Fit
+from hdpzoo.stats.fit import Fit, fit_or_model
 
 UNKNOWN_COUNT = -1
 
@@ -136,20 +135,13 @@ def new_data(
     >>> drawn.predictions["y"].shape[-1]
     2
     """
-    if hasattr(source, "named_vars"):
-        specs = {
-            variable.name: (f"{variable.name}_byte", variable.get_value())
-            for variable in source.data_vars
-            if variable.name.endswith(SPEC_NAME)
-        }
-        source = xr.DataTree.from_dict({"constant_data": xr.Dataset(specs)})
-    fit = Fit(source, name)
+    fit = fit_or_model(source, name)
     fit.require("new_data", "regression")
     reader, frame = Reader.from_spec(fit.spec), read_frame(new, "new")
     arrays = reader.read(frame, "new", reader.has_response(frame))
     arrays = {key: value for key, value in arrays.items() if key in (*fit.spec["table"], "inputs")}
     product = Product.from_json(fit.spec["product"])
-    build_table(product, arrays, "new")
+    build_table(product, arrays, "new", True)
     # The sampler refuses these stand-ins, so the model cannot be fitted to them by mistake.
     if product.blocks[-1].family.kernels.log_importance:
         response = arrays.get("response", np.full(len(arrays["design"]), UNKNOWN_COUNT))

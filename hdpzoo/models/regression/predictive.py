@@ -11,7 +11,8 @@ from hdpzoo.families.regression_normal import NormalResponse
 from hdpzoo.models.mixture.posterior import Terms
 from hdpzoo.models.regression import quantiles
 from hdpzoo.models.regression.experts import Experts
-from hdpzoo.models.regression.reader import response_of
+from hdpzoo.models.regression.ranges import ranges_of
+from hdpzoo.models.regression.reader import response_log_slope, response_of, response_positions
 from hdpzoo.stats.fit import Fit, spread
 
 # A large table gets one sweep per draw, so neighbouring draws add little. Predictions use as many
@@ -28,20 +29,23 @@ class Predictive:
     def __init__(self, fit: Fit) -> None:
         self.experts = Experts(fit)
         self._family = response_of(self.experts.product)
+        self._ranges = ranges_of(self.experts.product)
         self._block = self.experts.product.blocks[-1]
         self._has_classes = type(self._family) is CategoricalResponse
         self._n_new = NEW_CLUSTERS if self.experts.has_prior_atom else 1
         self._most = max(DRAW_BUDGET // fit.constant("y").size, FEWEST_DRAWS)
 
-    def log_pairs(
+    def log_densities(
         self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray
-    ) -> Iterator[tuple[Terms, np.ndarray, np.ndarray]]:
-        """Each draw's log p(x, y), in the response's units, and its log p(x)."""
-        joints = self.experts.terms(values, codes, draws)
-        marginals = self._gates(values, codes, draws)
-        log_spread = np.log(self._family.spread[RESPONSE])
+    ) -> Iterator[tuple[Terms, np.ndarray]]:
+        """Each draw's log p(y | x)."""
+        joints, marginals = (
+            self.experts.terms(values, codes, draws),
+            self._gates(values, codes, draws),
+        )
+        log_slope = response_log_slope(self.experts.product, values)
         for joint, marginal in zip(joints, marginals, strict=True):
-            yield joint, joint.log_density - log_spread, marginal.log_density
+            yield joint, joint.log_density - marginal.log_density + log_slope[joint.rows]
 
     def log_density(
         self,
@@ -65,7 +69,7 @@ class Predictive:
         if collapsed and (noisy := joint.is_noisy).any():
             logs = collapsed(np.concatenate(pair[:, noisy]), np.tile(codes[noisy], 2))
             result[noisy] = np.subtract(*logs.reshape(2, -1))
-        return result - np.log(self._family.spread[RESPONSE])
+        return result + response_log_slope(self.experts.product, values)
 
     def mean(self, values: np.ndarray, codes: np.ndarray, most: int | None = None) -> np.ndarray:
         """The (row) expected response, or its (row, class) probabilities."""
@@ -105,7 +109,7 @@ class Predictive:
 
     def _without_response(self, values: np.ndarray) -> np.ndarray:
         values = values.copy()
-        values[:, self._block.positions[RESPONSE]] = np.nan
+        values[:, response_positions(self.experts.product)] = np.nan
         return values
 
     def _gates(self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray) -> Iterator[Terms]:
@@ -115,7 +119,26 @@ class Predictive:
     def _means(
         self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray, is_central: bool = False
     ) -> Iterator[tuple[Terms, np.ndarray]]:
-        """Each draw's gates, and its atoms' expected responses.
+        """The same as `_centers`, with the expected values of a bounded response."""
+        for terms, centers in self._centers(values, codes, draws, is_central):
+            if self._ranges:
+                n_atoms = len(terms.table)
+                atoms, named = (
+                    np.arange(len(centers)).clip(max=n_atoms - 1),
+                    terms.components.variables(n_atoms),
+                )
+                sigmas, chances = self._ranges.sigmas(named), self._ranges.chances(named)
+                if self.experts.has_prior_atom and n_atoms > 1:
+                    # A draw of a new cluster's noise may have no mean, so the others' stands in.
+                    sigmas = np.append(sigmas[:-1], np.median(sigmas[:-1]))
+                shares = (terms.table / terms.table.sum(axis=0))[atoms]
+                centers = self._ranges.means(centers, sigmas[atoms], chances[atoms], shares)
+            yield terms, centers
+
+    def _centers(
+        self, values: np.ndarray, codes: np.ndarray, draws: np.ndarray, is_central: bool = False
+    ) -> Iterator[tuple[Terms, np.ndarray]]:
+        """Each draw's gates, and its atoms' expected responses before any warp.
 
         The last atom, a new cluster, is replaced by the prior's central line, or by `_n_new` lines
         that divide its weight. Far from the data a few draws have all the weight, and one line from
@@ -153,7 +176,8 @@ class Predictive:
         edges = np.r_[0, np.cumsum(self.experts.sizes[draws] - 1 + self._n_new)]
         weights, centers = np.empty((2, edges[-1], len(values)))
         log_scales, last_cells = np.empty((len(draws), len(values))), np.empty(edges[-1])
-        for terms, means in self._means(values, codes, draws):
+        chances = np.ones((edges[-1], 1 + len(self._ranges.warp.heaps) if self._ranges else 0))
+        for terms, means in self._centers(values, codes, draws):
             start, stop = edges[terms.draw : terms.draw + 2]
             new, atoms = stop - self._n_new, terms.components.arrays[-1].atoms
             weights[start:new, terms.rows] = terms.table[:-1]
@@ -161,6 +185,9 @@ class Predictive:
             centers[start:stop, terms.rows] = means
             last_cells[start:new], last_cells[new:stop] = atoms[:-1, -1], atoms[-1, -1]
             log_scales[terms.draw, terms.rows] = terms.log_scale
+            if self._ranges:
+                own = self._ranges.chances(terms.components.variables(len(atoms)))
+                chances[start:new], chances[new:stop] = own[:-1], own[-1]
         for draw, share in enumerate(softmax(log_scales, axis=0)):
             weights[edges[draw] : edges[draw + 1]] *= share
         if not isinstance(self._family, NormalResponse):
@@ -168,6 +195,8 @@ class Predictive:
         noise = last_cells * self._family.spread[RESPONSE]
         if self._family.variance:
             noise[:] = np.sqrt(self._family.variance)
+        if self._ranges:
+            return self._ranges.quantiles(weights, centers, noise, chances, q)
         return quantiles.of_normals(weights, centers, noise, q)
 
 

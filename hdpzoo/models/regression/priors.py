@@ -1,20 +1,29 @@
 """Choose the families of the covariates and of the response, and set their priors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
 
 from hdpzoo.data.arguments import positive_number
+from hdpzoo.data.bounds import UNBOUNDED, Range, guess_range
 from hdpzoo.data.columns import Column
 from hdpzoo.data.rounding import measure
 from hdpzoo.data.table import Schema
 from hdpzoo.families.base import Family
-from hdpzoo.families.categorical import Categorical
+from hdpzoo.families.choice import (
+    FamilyLike,
+    adapt_families,
+    by_type,
+    fit_bounds,
+    read_requests,
+    with_heaps,
+)
+from hdpzoo.families.heaps import heap_families
 from hdpzoo.families.normal import Normal
-from hdpzoo.families.product import Product, binary_families
-from hdpzoo.families.regression_base import INTERCEPT, RESPONSE
+from hdpzoo.families.product import Parts, Product
+from hdpzoo.families.regression_base import INTERCEPT, RESPONSE, TERMS, Response
 from hdpzoo.families.regression_centers import Centers
 from hdpzoo.families.regression_glm import (
     BernoulliResponse,
@@ -23,6 +32,7 @@ from hdpzoo.families.regression_glm import (
     PoissonResponse,
 )
 from hdpzoo.families.regression_normal import NormalResponse
+from hdpzoo.families.warps import Bounded
 
 GLMS: dict[str, type[GlmResponse]] = {
     "bernoulli": BernoulliResponse,
@@ -71,7 +81,8 @@ def response_family(
     precisions: Mapping[str, float] | None,
     is_local: bool,
     orthogonal: bool,
-) -> Family:
+    warp: Bounded | None,
+) -> Response:
     """The family of the response's (row, column) values: the response, the offset and the terms."""
     n_terms, has_intercept = len(columns) - 2, columns[2].name == INTERCEPT
     n_predictors = max(len(columns[RESPONSE].levels) - 1, 1)
@@ -80,65 +91,89 @@ def response_family(
             f"Each cluster would have {n_terms} coefficients for each of {n_predictors} classes, "
             f"and the limit is {MAX_GLM_COEFFICIENTS} in all. Pool classes, or drop terms."
         )
+    bounds = None
+    if warp:
+        values = np.column_stack([warp.forward(values[:, RESPONSE]), values[:, RESPONSE + 1 :]])
+        bounds = np.array([astuple(warp)])
     if precisions is None:
         if response != "normal":
             return GLMS[response].for_clusters(values, has_intercept, orthogonal, n_predictors)
         if is_local:
-            return NormalResponse.for_clusters(values, has_intercept, orthogonal)
+            return replace(
+                NormalResponse.for_clusters(values, has_intercept, orthogonal), bounds=bounds
+            )
         return NormalResponse.for_one_line(values, has_intercept)
     unscaled: dict[str, Any] = {"center": np.zeros(len(columns)), "spread": np.ones(len(columns))}
     strength = precisions["coefficient"]
     if response != "normal":
         return GLMS[response](n_predictors=n_predictors, strength=strength, **unscaled)
     variance = 1 / precisions["noise"]
-    return NormalResponse(strength=strength * variance, variance=variance, **unscaled)
+    return NormalResponse(
+        strength=strength * variance, variance=variance, bounds=bounds, **unscaled
+    )
 
 
 def covariate_families(
-    columns: Sequence[Column], values: np.ndarray, precisions: Mapping[str, float] | None
-) -> list[tuple[Family, list[int]]]:
-    """The families of the covariates' density, with the positions of their columns."""
-    labels = [j for j, column in enumerate(columns) if column.kind == "category"]
-    others = [j for j in range(len(columns)) if j not in labels]
-    binary = [
-        j
-        for j in (() if precisions else others)
-        if columns[j].kind == "boolean" or np.array_equal(np.unique(values[:, j]), (0, 1))
-    ]
-    numbers = [j for j in others if j not in binary]
-    parts: list[tuple[Family, list[int]]] = []
-    if numbers and precisions:
-        parts.append((Centers(precisions["center"], precisions["covariate"]), numbers))
-    elif numbers:
-        parts.append((_normal(values[:, numbers], [columns[j] for j in numbers]), numbers))
+    columns: Sequence[Column],
+    values: np.ndarray,
+    orders: Mapping[int, Sequence[str]],
+    family: FamilyLike,
+    stated: Mapping[str, Range],
+    precisions: Mapping[str, float] | None,
+) -> tuple[Parts, dict[str, str]]:
+    """The families of the covariates' density, and the reason for each column's.
+
+    No bound is guessed, since a prediction may be asked for anywhere.
+    """
+    asked = read_requests([column.name for column in columns], family)
     # A prediction may ask about any mix of 0s and 1s, whatever the training rows had.
-    for family, positions in (*binary_families(values, binary, False), (Categorical(), labels)):
-        if positions:
-            own = [columns[j] for j in positions]
-            parts.append((family.adapt(values[:, positions], own), positions))
-    return parts
+    numbers, others = by_type(columns, values, asked, orders, is_strict=False)
+    default: Family = Normal(shape=4.0 + len(numbers))
+    if precisions:
+        default = Centers(precisions["center"], precisions["covariate"])
+        numbers += [j for _, own in others for j in own if not columns[j].levels]
+        others = [(chosen, own) for chosen, own in others if not {*own} <= {*numbers}]
+    defaults = [(default, sorted(numbers)), *others]
+    parts, reasons = adapt_families(columns, values, asked, defaults, stated, {}, "data")
+    if numbers and isinstance(adapted := parts[len(asked)][0], Normal):
+        parts[len(asked)] = _with_floor(adapted, values[:, numbers]), numbers
+    return parts, reasons
 
 
-def _normal(values: np.ndarray, columns: Sequence[Column]) -> Normal:
+def response_warp(
+    column: Column, values: np.ndarray, stated: Mapping[str, Range]
+) -> tuple[Bounded | None, str]:
+    """A normal response's warp if it has bounds, and the reason, from its (row, column) values."""
+    cells, is_stated = values[:, RESPONSE], column.name in stated
+    ends, why = (stated[column.name], "stated bounds") if is_stated else guess_range(cells)
+    if ends == UNBOUNDED:
+        return None, "numbers"
+    design = values[:, TERMS:] / np.abs(values[:, TERMS:]).max(axis=0).clip(1e-300)
+    warp = fit_bounds(Normal(), column, cells, ends, is_stated, "data", design)
+    return warp, with_heaps(why, warp, cells)
+
+
+def _with_floor(family: Normal, values: np.ndarray) -> Normal:
     """Independent normals, which are kept from collapsing onto tied or repeated values.
 
     Such spikes would decide the partition, and leave the response no say. The floor shrinks like
     the squared distance between neighbouring rows, and the shape keeps the widths alike.
     """
     n_rows, width = values.shape
-    shape = 4.0 + width
-    family = Normal(shape=shape).adapt(values, columns)
     spreads = np.array([measure(column).overall for column in values.T])
     floor = FLOOR_SHARE * n_rows ** (-2 / width) * spreads**2
-    return replace(family, scale=np.maximum(np.asarray(family.scale), shape * floor))
+    return replace(family, scale=np.maximum(np.asarray(family.scale), family.shape * floor))
 
 
 def join(
-    covariates: Sequence[Column],
-    parts: Sequence[tuple[Family, list[int]]],
-    columns: Sequence[Column],
-    response: Family,
+    covariates: Sequence[Column], parts: Parts, columns: Sequence[Column], response: Response
 ) -> Product:
-    """The covariates' families, then the response's, whose `columns` follow theirs."""
+    """The covariates' families, then the response's, whose `columns` follow theirs.
+
+    Between them a bounded response stands as it was seen, with the family of its heaps.
+    """
+    if response.warp:
+        parts = [*parts, *heap_families({len(covariates): response.warp})]
+        covariates = [*covariates, columns[RESPONSE]]
     positions = list(range(len(covariates), len(covariates) + len(columns)))
     return Product(Schema((*covariates, *columns), True), [*parts, (response, positions)])

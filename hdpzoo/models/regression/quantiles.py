@@ -64,12 +64,13 @@ def _each_row(
     scales: np.ndarray,
     q: np.ndarray,
 ) -> np.ndarray:
-    """Call solve(parts, n, q) for each row and each q."""
-    result, parts = np.empty((weights.shape[1], q.size)), np.empty((3, weights.shape[0]))
+    """Call solve(parts, n, q) for each row and each q. A matrix of q has each row's own."""
+    levels, parts = np.atleast_2d(q), np.empty((3, weights.shape[0]))
+    result = np.empty((weights.shape[1], levels.shape[1]))
     for row in range(weights.shape[1]):
         n = _gather(weights, centers, scales, row, parts)
-        for j in range(q.size):
-            result[row, j] = solve(parts, n, q[j])
+        for j in range(levels.shape[1]):
+            result[row, j] = solve(parts, n, levels[min(row, len(levels) - 1), j])
     return result
 
 

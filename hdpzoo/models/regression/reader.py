@@ -89,23 +89,46 @@ def response_columns(arrays: Arrays) -> np.ndarray:
     return np.column_stack([response, offset, arrays["design"]])
 
 
-def build_table(product: Product, arrays: Arrays, argument: str) -> np.ndarray:
+def response_positions(product: Product) -> list[int]:
+    """Where the table has the response: standardised, and before that as seen if it is bounded."""
+    position = product.blocks[-1].positions[RESPONSE]
+    return [position - 1, position] if response_of(product).warp else [position]
+
+
+def response_log_slope(product: Product, table: np.ndarray) -> np.ndarray:
+    """What turns each row's log density into that of its response in the data's units."""
+    family, cells = response_of(product), table[:, response_positions(product)]
+    log_slope = family.warp.log_slope(cells[:, 0]) if family.warp else 0.0
+    return log_slope - np.log(family.spread[RESPONSE]) * ~np.isnan(cells[:, -1])
+
+
+def build_table(
+    product: Product, arrays: Arrays, argument: str, is_new: bool = False
+) -> np.ndarray:
     """The checked (row, column) table: the covariates, then the response's columns, scaled."""
     if len({len(array) for array in arrays.values()}) > 1:
         lengths = {name: len(array) for name, array in arrays.items()}
         raise ValueError(f"The data differ in length: {lengths}. Set them all with hz.new_data.")
-    own = response_of(product).standardise(response_columns(arrays))
-    table = np.hstack([arrays.get("covariates", own[:, :0]), own])
-    is_unknown = "response" not in arrays
-    position = product.blocks[-1].positions[RESPONSE]
-    if is_unknown:
-        table[:, position] = 0.0
+    family, own, positions = (
+        response_of(product),
+        response_columns(arrays),
+        response_positions(product),
+    )
+    seen = own[:, : len(positions) - 1].copy()
+    if family.warp:
+        own[:, RESPONSE] = family.warp.forward(own[:, RESPONSE])
+    table = np.hstack([arrays.get("covariates", own[:, :0]), seen, family.standardise(own)])
+    # These may be missing, which the families of other responses would refuse.
+    unchecked = positions if "response" not in arrays else positions[1:]
+    cells, table[:, unchecked] = table[:, unchecked], 0.0
     for row, j in np.argwhere(~(np.abs(table) < 1e101))[:1]:
         name = product.schema.names[j]
         raise ValueError(f"In `{argument}`: {name!r} is missing or too large in row {row}.")
-    product.check(table, argument)
-    if is_unknown:
-        table[:, position] = np.nan
+    product.check(table, argument, is_new)
+    table[:, unchecked] = cells
+    if family.warp:
+        where = f"In `{argument}`: column {product.schema.names[positions[0]]!r}"
+        family.warp.check(seen[:, 0], where, is_new)
     return table
 
 

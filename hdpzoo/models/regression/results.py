@@ -61,7 +61,7 @@ class Results(mixture.Results):
     def table(self, arrays: dict[str, np.ndarray], argument: str) -> np.ndarray:
         """The families' table, from data variables of which the response may be left out."""
         used = {name: arrays[name] for name in self.fit.spec["table"] if name in arrays}
-        return build_table(self.posterior.product, used, argument)
+        return build_table(self.posterior.product, used, argument, True)
 
     def read(
         self, new: Any, groups: Any, with_response: bool | None = None
@@ -83,10 +83,8 @@ class Results(mixture.Results):
         values, codes = self.read(points, groups, True)
         check_output_size(self.posterior.n_draws, len(values))
         result = np.empty((self.posterior.n_draws, len(values)))
-        for terms, joint, marginal in self.predictive.log_pairs(
-            values, codes, np.arange(len(result))
-        ):
-            result[terms.draw, terms.rows] = np.exp(joint - marginal)
+        for terms, logs in self.predictive.log_densities(values, codes, np.arange(len(result))):
+            result[terms.draw, terms.rows] = np.exp(logs)
         return self.fit.by_chain(result, "point").rename("density")
 
     def draw_labels(self, n_draws: int, rows: np.ndarray | slice) -> np.ndarray:

@@ -95,11 +95,13 @@ class Slices:
         return Path(grid, arrays, np.full(len(grid), self._group))
 
     def line(self, path: Path, scaled: np.ndarray) -> np.ndarray:
-        """The (point) mean of one regression along a path, or its (class, point) probabilities."""
-        own = self.results.posterior.product.blocks[-1].positions
-        return self.results.family.means(
-            self.results.table(path.arrays, "at")[:, own], scaled[None]
-        )[0]
+        """The (point) mean of one regression along a path, or its (class, point) probabilities.
+
+        Of a bounded response, it is the median of the values inside the range.
+        """
+        own, family = self.results.posterior.product.blocks[-1].positions, self.results.family
+        line = family.means(self.results.table(path.arrays, "at")[:, own], scaled[None])[0]
+        return family.warp.backward(line) if family.warp else line
 
     def local_coefficients(self) -> np.ndarray:
         """The posterior mean of each cluster's scaled coefficients."""

@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 import hdpzoo as hz
 from hdpzoo.data.sequences import read_sequences
 from hdpzoo.data.table import read_frame
-from hdpzoo.families.product import Product
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.kernels.team import Team
 from hdpzoo.models.hmm.chain import HmmChain, Problem
 from hdpzoo.models.hmm.franchise import Priors
 from hdpzoo.models.hmm.path import log_probability, tidy
-from tests.fits import sample
+from tests.fits import choose, sample
 from tests.models.hmm.references import mislabelled, moves_of, sticky_series
 
 
@@ -24,7 +23,7 @@ def swept(seed, n_steps, n_parts, workers):
     values, first = sticky_series(3, n_steps, rng)[1], rng.random(n_steps) < 0.02
     values[2:][rng.random(n_steps - 2) < 0.1], first[0] = np.nan, True
     fixed = dict.fromkeys(Priors._fields, Hyperparameter(0.9, FIXED))
-    problem = Problem(*Product.choose(read_frame(values), "normal"), first, fixed)
+    problem = Problem(*choose(read_frame(values), "normal"), first, fixed)
     chain = HmmChain(problem, rng, Team(rng, n_parts, workers)).seed(12)
     moves_of(8, 20, 3, block=300, parts=n_parts)(chain, 4)
     return chain

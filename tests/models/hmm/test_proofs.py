@@ -7,7 +7,6 @@ from scipy.special import logsumexp, softmax
 
 import hdpzoo as hz
 from hdpzoo.data.table import read_frame
-from hdpzoo.families.product import Product
 from hdpzoo.graph.priors import tabulate
 from hdpzoo.kernels.draws import count_openings
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
@@ -17,7 +16,7 @@ from hdpzoo.models.hmm.dynamics import change_points
 from hdpzoo.models.hmm.franchise import Priors
 from hdpzoo.models.hmm.model import hdp_hmm
 from hdpzoo.models.hmm.path import tidy
-from tests.fits import sample
+from tests.fits import choose, sample
 from tests.models.hmm.references import (
     NORMAL_PRIOR,
     draw_path,
@@ -38,7 +37,7 @@ FIRST = np.array([True, False, False, False, True, False])
 
 
 def make_chain(values, first, hyperparameters, rng):
-    product, table = Product.choose(read_frame(values), hz.Normal(*NORMAL_PRIOR))
+    product, table = choose(read_frame(values), hz.Normal(*NORMAL_PRIOR))
     named = dict(zip(Priors._fields, hyperparameters, strict=True))
     return HmmChain(Problem(product, table, first, named), rng, Team(rng, 3)).seed(2)
 

@@ -11,15 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hdpzoo.data.sequences import read_sequences
-from hdpzoo.families.product import Product
 from hdpzoo.models.hmm.timeline import continue_time, restore_time, store_time
+from tests.fits import choose
 
 A, B = [0.5, 1.5, np.nan], [2.5, 3.5]
 
 
 def read(data):
     frame, sequence, time = read_sequences(data, "sequences")
-    return Product.choose(frame, None)[1], sequence, time
+    return choose(frame, None)[1], sequence, time
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_space_in_a_text_is_a_symbol(wrap):
 
 def test_declared_categories_survive_joining():
     parts = [pd.Categorical(["a"], ["a", "z"]), pd.Categorical(["b"]), ["c"]]
-    product, _ = Product.choose(read_sequences(parts, "sequences").frame, None)
+    product, _ = choose(read_sequences(parts, "sequences").frame, None)
     assert product.schema.columns[0].levels == ("a", "b", "c", "z")
 
 

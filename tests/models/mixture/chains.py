@@ -7,9 +7,9 @@ import numpy as np
 
 from hdpzoo.data.table import read_frame
 from hdpzoo.engine.chain import Problem
-from hdpzoo.families.product import Product
 from hdpzoo.kernels.hyperparameters import FIXED, Hyperparameter
 from hdpzoo.kernels.team import Team
+from tests.fits import choose
 
 
 class Moves(NamedTuple):
@@ -35,7 +35,7 @@ def seeded(problem, n_clusters=2, threads=1):
 
 def make_chain(data, family, groups=None, n_clusters=2, threads=1, **hyperparameters):
     """A seeded chain. Hyperparameters given as numbers are fixed."""
-    product, values = Product.choose(read_frame(data), family)
+    product, values = choose(read_frame(data), family)
     known = {
         name: value if isinstance(value, Hyperparameter) else Hyperparameter(value, FIXED)
         for name, value in hyperparameters.items()

@@ -11,7 +11,7 @@ from scipy import stats
 
 import hdpzoo as hz
 from hdpzoo.families.regression_base import RESPONSE, TERMS
-from hdpzoo.models.regression.model import _prepare
+from hdpzoo.models.regression.model import _Options, _prepare
 from tests.fits import flat, sample
 from tests.proofs import assert_means
 
@@ -83,7 +83,7 @@ def test_a_covariates_origin_and_unit_change_nothing_that_is_sampled(
 ):
     def table(x):
         data = DATA.assign(x=x, z=np.cos(np.arange(N)), y=CROSSED + DATA["noise"])
-        task = _prepare(f"y ~ {terms}", data, "normal", None, None, None, is_local, True)
+        task = _prepare(f"y ~ {terms}", data, _Options("normal"), is_local)
         response = task.product.blocks[-1]
         rows = task.values[:, response.positions]
         return np.r_[rows[:, RESPONSE], rows[:, TERMS:].ravel(), response.layout.prior.ravel()]

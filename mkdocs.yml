@@ -21,6 +21,7 @@ nav:
       - Coming from another library: coming-from.md
       - Tables and missing cells: tables.md
       - Families: families.md
+      - Bounds, heaps and ranks: bounds.md
       - Large data and long runs: large-runs.md
       - Chains on other machines: many-machines.md
       - Simulating the processes: processes.md

@@ -32,7 +32,13 @@ from meter import Meter
 import hdpzoo as hz
 
 # These take a simulated process, or only pass their work on to `pm.sample`.
-NOT_OF_A_RESULT = {"plot_darts", "plot_group_sticks", "plot_restaurants", "sample_on"}
+NOT_OF_A_RESULT = {
+    "column_families",
+    "plot_darts",
+    "plot_group_sticks",
+    "plot_restaurants",
+    "sample_on",
+}
 
 
 class Case(NamedTuple):

@@ -44,6 +44,9 @@ def log_density(
     For a regression it is that of the response given the covariates, and for a hidden Markov model
     that of each step given those before it.
 
+    It is in the data's own units. A heap at a bound, a rank or a count has a probability instead,
+    so compare two fits only if they treat the same values as such: see `column_families`.
+
     Parameters
     ----------
     idata : DataTree

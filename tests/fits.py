@@ -9,6 +9,8 @@ import xarray as xr
 
 from hdpzoo.families.choice import choose_product
 
+COMPILED = {"compile_kwargs": {"mode": "NUMBA"}}  # for a step that evaluates its density often
+
 
 def sample(model, **options):
     """A short, seeded run in this process."""

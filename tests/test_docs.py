@@ -45,7 +45,9 @@ def blocks(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
-def test_page(page):
+def test_page(page, request):
+    if page.name == "README.md":
+        request.getfixturevalue("compiled")
     namespace = {"__name__": __name__}
     for block in blocks(page):
         exec(compile(block, f"<{page.name}>", "exec"), namespace)

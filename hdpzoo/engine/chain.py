@@ -13,7 +13,7 @@ from hdpzoo.engine.franchise import ROWS_PER_MOVE, Franchise
 from hdpzoo.engine.prices import Prices
 from hdpzoo.engine.schedule import SET_UP, MarkovChain
 from hdpzoo.engine.seating import HEADER, SCRATCH_SLOTS, Seating, set_offsets
-from hdpzoo.engine.sweep import BLOCKED, MOVES, Workspace, run_sweeps
+from hdpzoo.engine.sweep import BLOCKED, MOVES, SPLIT_MERGE, Workspace, run_sweeps
 from hdpzoo.families.components import Components
 from hdpzoo.families.product import Product
 from hdpzoo.kernels import components
@@ -66,8 +66,11 @@ class Problem(NamedTuple):
     def seeded(self, n_clusters: int, rng: Generator, team: Team) -> "MixtureChain":
         labels = seed_partition(self.values, min(n_clusters, MAX_CLUSTERS // 2), rng)
         chain = MixtureChain(self, labels, rng, team)
-        # A base measure that has not yet learned the clusters' scale would dissolve them at once.
-        chain.draw_parameters(SETTLING_SWEEPS if self.product.learned else 0)
+        if self.product.learned:
+            # A base measure that has not yet learned the clusters' scale would dissolve them.
+            chain.draw_parameters(SETTLING_SWEEPS)
+            # So would a wide table's, unless the pieces of one cluster can merge first.
+            chain.draw_parameters(SETTLING_SWEEPS, split_merges=chain.n_clusters / 2)
         return chain
 
     def continued(self, earlier: "MixtureChain", rng: Generator, team: Team) -> "MixtureChain":
@@ -197,9 +200,10 @@ class MixtureChain(MarkovChain):
         table = (3 * n_clusters * prices.refresh + 10 * ROWS_PER_MOVE) / SET_UP
         return [blocked, prices.collapsed(n_clusters), prices.allocation, table]
 
-    def draw_parameters(self, n_sweeps: int) -> None:
-        """Make sweeps that leave the labels alone."""
-        idle = {"rates": 0 * self.rates, "tallies": self.tallies.copy()}
+    def draw_parameters(self, n_sweeps: int, split_merges: float = 0.0) -> None:
+        """Make sweeps that leave the labels alone, but for so many `split_merges` in each."""
+        rates = split_merges * (np.arange(len(self.rates)) == SPLIT_MERGE)
+        idle = {"rates": rates, "tallies": self.tallies.copy()}
         self._run(self._work._replace(**idle), n_sweeps, True)
 
     def run(self, n_sweeps: int) -> None:

@@ -17,7 +17,7 @@ from hdpzoo.kernels.tallies import ACCEPTED, ATTEMPTS, CHANGED, VISITED
 from hdpzoo.kernels.team import Team
 
 # A move gets this much work for each unit that the main move gets, at least and at most.
-LEAST_EFFORT, MOST_EFFORT = 0.05, 4.0
+LEAST_EFFORT, MOST_EFFORT = 0.05, 2.0
 # Moves that open and close clusters matter more than their few labels show, the more so the
 # smaller the data. So each gets at least √(OPENING_WORK · the main move's work).
 OPENING_WORK = 50_000
@@ -92,7 +92,8 @@ class MarkovChain(ABC):
         work = self._attempt_work()
         gains = (self.tallies[:, CHANGED] + 1) / (work * (self.tallies[:, ATTEMPTS] + 1))
         least = max(math.sqrt(OPENING_WORK / work[0]), LEAST_EFFORT)
-        self.rates[1:] = (np.clip(gains / gains[0], least, MOST_EFFORT) * work[0] / work)[1:]
+        efforts = np.clip(gains / gains[0], least, max(least, MOST_EFFORT))
+        self.rates[1:] = (efforts * work[0] / work)[1:]
         self.tallies *= MEMORY
 
     def set_rates(self, rates: Mapping[str, float]) -> None:

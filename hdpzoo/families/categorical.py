@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pymc as pm
@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from numpy.random import Generator
 from pytensor.tensor import TensorVariable
 
-from hdpzoo.data.columns import Column
+from hdpzoo.data.columns import Column, Kind
 from hdpzoo.families import dirichlet
 from hdpzoo.families.base import COUNT, Kernels, Layout, Matrix, Scope, Vector
 from hdpzoo.families.dirichlet import (
@@ -137,7 +137,7 @@ class Categorical(dirichlet.Dirichlet):
     >>> model = hz.dp_mixture([[1, 3], [1, 2], [2, 2]], family=hz.Categorical(smoothing=1))
     """
 
-    kinds = ("category",)
+    kinds: ClassVar[tuple[Kind, ...]] = ("category",)
     kernels = Kernels(
         add, dirichlet.log_marginal, dirichlet.draw, log_likelihood, complete, None, log_predictive
     )._replace(update_atoms=dirichlet.update_atoms)

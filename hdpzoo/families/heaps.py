@@ -3,7 +3,7 @@
 Another family models the same column, and takes such a cell as missing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -53,7 +53,7 @@ class Heaps(Categorical):
         ]
 
 
-def heap_families(warps: dict[int, Warp]) -> list[tuple[Family, list[int]]]:
+def heap_families(warps: Mapping[int, Warp]) -> list[tuple[Family, list[int]]]:
     """The family for the heaps of the columns with these warps, if there are any."""
     heaped = {j: astuple(w) for j, w in warps.items() if isinstance(w, Bounded) and w.heaps}
     return [(Heaps(bounds=np.array([*heaped.values()])), list(heaped))] if heaped else []

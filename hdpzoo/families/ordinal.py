@@ -140,7 +140,7 @@ class Ordinal(Normal):
             np.union1d(cells, range(len(c.levels))) for cells, c in zip(seen, columns, strict=True)
         ]
         if (most := max(map(len, levels))) > MAX_LEVELS:
-            name = columns[np.argmax([*map(len, levels)])].name
+            name = columns[[*map(len, levels)].index(most)].name
             raise ValueError(
                 f"Column {name!r} has {most} values; Ordinal takes {MAX_LEVELS} at most."
             )

@@ -37,7 +37,8 @@ def column_families(source: Any, *, name: str | None = None) -> pd.DataFrame:
     """
     fit = fit_or_model(source, name)
     fit.require("column_families", "mixture", "regression", "hmm")
-    product, families = Product.from_json(fit.spec["product"]), {}
+    product = Product.from_json(fit.spec["product"])
+    families: dict[str, str] = {}
     for block in product.blocks:
         # A response's other columns are its offset and its terms.
         is_response = block.family.name.endswith("_response") and not block.family.module

@@ -79,7 +79,7 @@ class Bounded(Warp):
         # The first leaves every value as it is.
         bends = np.geomspace(np.quantile(gaps[rows], 0.1), 2 * gaps[rows].max(), N_SOFTNESSES)
         options = [
-            cls(*ends, float(softness), float(pivot), *heaps, float(is_stated))
+            cls(*ends, float(softness), float(pivot), heaps[0], heaps[1], float(is_stated))
             for softness in (max(gaps[rows].min() / 30, 1e-12 * bends[0]), *bends)
         ]
         rows = rows[spread(len(rows), N_JUDGED)]

@@ -56,7 +56,8 @@ class _Shortcuts(pm.Model):
             with suppress(Exception):
                 draws = caller.f_locals["idata"]["posterior"].data_vars
                 dims = {name: {d.rpartition("::")[2] for d in draws[name].dims} for name in draws}
-                return [v for v in every if dims.get(v.name, DIMS.keys()).isdisjoint(DIMS)] or every
+                kept = [v for v in every if dims.get(v.name, DIMS.keys()).isdisjoint(DIMS)]
+                return kept or [v for v in every if v.name in dims][:1]  # it needs one
         return every
 
     @free_RVs.setter

@@ -87,9 +87,7 @@ def _pass_families(own: Json, saved: Json, is_strict: bool) -> str:
                         and saved["blocks"][-1]["family"].endswith("_response")
                     )
                 }
-        listed = ", ".join(
-            f"{name}={value!r}" for name, value in settings.items() if value is not None
-        )
+        listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         columns = tuple(names[j] for j in block["positions"])
         entries.append(f"{columns}: {public.get(family, family)}({listed})")
         n_needed = n_needed if agree(in_its_place, block, is_strict) else len(entries)

@@ -92,17 +92,11 @@ def plot_clusters(
     axes.set_ylabel("Rows")
     if len(shown) == 1:
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    for axis, ruler in zip(shown, (axes.xaxis, axes.yaxis), strict=False):
+    for axis, ruler, letter in zip(shown, (axes.xaxis, axes.yaxis), "xy", strict=False):
         if axis.is_log and axis.heaps and len(shown) == 2:
-            axes.set(
-                **{
-                    f"{ruler.axis_name}scale": SymmetricalLogScale(
-                        ruler, linthresh=axis.inside.min()
-                    )
-                }
-            )
+            axes.set(**{f"{letter}scale": SymmetricalLogScale(ruler, linthresh=axis.inside.min())})
         elif not axis.heaps:
-            use_log_scale(axes, axis, ruler.axis_name)
+            use_log_scale(axes, axis, letter)
         ruler.set_label_text(plain(axis.column.name))
         if axis.column.levels:
             ruler.set_ticks(range(len(axis.column.levels)), [*map(plain, axis.column.levels)])

@@ -1,6 +1,6 @@
 """One column's data and predictive distribution, drawn as suits its kind."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -60,7 +60,7 @@ def _curve(canvas: Canvas, axes: Axes, axis: Axis, seen: np.ndarray, fit: Margin
     canvas.draw("density", axes.plot, curve.grid, curve.mean, **MEAN)
     use_log_scale(axes, axis, "x")
     axes.set(ylabel="Density per decade" if axis.is_log else "Density", ylim=(0, None))
-    axes.set_xlim(curve.grid[[0, -1]])
+    axes.set_xlim(curve.grid[0], curve.grid[-1])
     if axis.heaps:
         _heaps(canvas, axes, axis, seen, fit.part(slice(n_points, None)))
 
@@ -70,9 +70,9 @@ def _heaps(canvas: Canvas, axes: Axes, axis: Axis, seen: np.ndarray, fit: Margin
     scale, is_upper = axes.xaxis.get_transform(), fit.grid > axis.inside.max()
     ends = scale.transform(np.array(axes.get_xlim()))
     room = 2 * BAR_WIDTH * np.ptp(ends) * np.array([-1.0 * (~is_upper).any(), is_upper.any()])
-    axes.set_xlim(scale.inverted().transform(ends + room))
+    axes.set_xlim(*scale.inverted().transform(ends + room))
     beside, places = axes.twinx(), np.where(is_upper, 1 - 0.8 * BAR_WIDTH, 0.8 * BAR_WIDTH)
-    where = {"transform": beside.get_yaxis_transform()}
+    where: dict[str, Any] = {"transform": beside.get_yaxis_transform()}
     shares = (seen[:, None] == fit.grid).sum(axis=0) / max(seen.size, 1)
     canvas.draw(
         "observed", beside.bar, places, shares, BAR_WIDTH, color=color(1), alpha=0.3, **where
@@ -122,7 +122,7 @@ def _circle(canvas: Canvas, axes: Axes, axis: Axis, seen: np.ndarray, fit: Margi
     heights = counts / max(seen.size, 1) * N_SECTORS / (2 * np.pi)
     peak = max(fit.upper.max(), heights.max())
 
-    def ring(angles: np.ndarray, height: np.ndarray | float) -> np.ndarray:
+    def ring(angles: np.ndarray | float, height: np.ndarray | float) -> np.ndarray:
         return (1 + 1.2 * height / peak) * np.array([np.cos(angles), np.sin(angles)])
 
     def band(angles: np.ndarray, lower: np.ndarray | float, upper: np.ndarray) -> np.ndarray:
@@ -135,8 +135,7 @@ def _circle(canvas: Canvas, axes: Axes, axis: Axis, seen: np.ndarray, fit: Margi
     axes.plot(*ring(fit.grid, 0.0), color="0.3", linewidth=0.8)
     is_signed = (axis.inside < 0).any()
     for turn, text in enumerate(["0", "π/2", "π", "−π/2" if is_signed else "3π/2"]):
-        axes.text(
-            *0.72 * ring(turn * np.pi / 2, 0.0), text, ha="center", va="center", fontsize="small"
-        )
+        x, y = 0.72 * ring(turn * np.pi / 2, 0.0)
+        axes.text(x, y, text, ha="center", va="center", fontsize="small")
     axes.set(aspect="equal", xticks=[], yticks=[], xlim=(-2.3, 2.3), ylim=(-2.3, 2.3))
     axes.spines[:].set_visible(False)

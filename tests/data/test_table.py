@@ -60,6 +60,7 @@ def test_every_container_gives_the_same_table(data):
         "mvnormal": ["size", "visits"],
         "bernoulli": ["smokes"],
         "categorical": ["colour"],
+        "heaps": ["visits"],
     }
 
 

@@ -189,9 +189,12 @@ def test_a_bounded_responses_means_quantiles_and_densities_are_those_of_its_draw
     assert low[x < 0].max() == 0
     assert np.mean(draws < high) < 0.62 and np.mean(draws <= high) > 0.58
     pm.compute_log_likelihood(idata, model=model, progressbar=False)
-    # `density` integrates the empty atoms out, which PyMC's likelihood has as draws.
-    gaps = idata.log_likelihood["y"].values - np.log(hz.density(idata, table).values)
-    assert np.median(np.abs(gaps), axis=(0, 1)).max() < 0.05
+    # Without `leftover_mass` and `occupied`, the results take every atom as drawn, as PyMC does.
+    plain = idata.copy()
+    plain["sample_stats"] = idata.sample_stats.to_dataset().drop_vars(
+        ["leftover_mass", "occupied", "overflow"]
+    )
+    np.testing.assert_allclose(np.exp(idata.log_likelihood["y"]), hz.density(plain, table), 1e-6)
     hz.plot_conditional_density(idata), hz.plot_local_fits(idata)
 
 

@@ -34,11 +34,17 @@ def fitted(model):
 
 
 @every_model
-@pytest.mark.parametrize("context", ["fork", "forkserver"])
-def test_a_seed_fixes_the_draws_on_any_number_of_cores(model, context):
-    serial, parallel = fitted(model), sample(build(model), **SHORT, cores=2, mp_ctx=context)
+def test_a_seed_fixes_the_draws_on_any_number_of_cores(model):
+    serial, parallel = fitted(model), sample(build(model), **SHORT, cores=2, mp_ctx="fork")
     assert_same_run(parallel, serial)
     assert not np.array_equal(*serial.sample_stats["partition_logp"])
+
+
+def test_processes_that_inherit_nothing_give_the_same_draws():
+    with pm.Model() as parent:
+        for model in MODELS:
+            build_anew(model, name=model)
+    assert_same_run(sample(parent, **SHORT, cores=2, mp_ctx="forkserver"), sample(parent, **SHORT))
 
 
 @every_model

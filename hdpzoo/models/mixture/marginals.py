@@ -65,8 +65,8 @@ class Axis(NamedTuple):
             margin = MARGIN * (high - low) or max(1.0, 1e-6 * abs(high))
             grid = np.array([low - margin, high + margin])
         spaced = np.geomspace if self.is_log else np.linspace
-        ends = np.where(self._allows(grid), grid, [low, high])
-        return spaced(*ends, n_points)
+        start, stop = np.where(self._allows(grid), grid, [low, high])
+        return spaced(start, stop, n_points)
 
     def _allows(self, points: np.ndarray) -> np.ndarray:
         if isinstance(self.warp, Bounded):

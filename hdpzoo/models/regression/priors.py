@@ -129,7 +129,7 @@ def covariate_families(
     # A prediction may ask about any mix of 0s and 1s, whatever the training rows had.
     numbers, others = by_type(columns, values, asked, orders, is_strict=False)
     default: Family = Normal(shape=4.0 + len(numbers))
-    if precisions:
+    if precisions and columns:
         default = Centers(precisions["center"], precisions["covariate"])
         numbers += [j for _, own in others for j in own if not columns[j].levels]
         others = [(chosen, own) for chosen, own in others if not {*own} <= {*numbers}]

@@ -157,6 +157,7 @@ def test_mixed_columns_with_missing_cells(threads):
         }
     )
     family = {"size": hz.Normal(*NORMAL), "visits": hz.Poisson(1.5, 0.5)}
+    family |= {"smokes": hz.Bernoulli(0.5, 0.5), "colour": hz.Categorical(1 / 3)}
     chain = make_chain(table, family, threads=threads, concentration=1.0, discount=0.0)
     columns = {
         "size": (table["size"], exact.normal_predictive, NORMAL),

@@ -7,7 +7,7 @@ import pytest
 
 import hdpzoo as hz
 from tests import exact
-from tests.fits import faithful, flat, galaxies, sample
+from tests.fits import COMPILED, faithful, flat, galaxies, sample
 from tests.proofs import assert_means, assert_same_means, log_partition_prior, partitions
 
 VELOCITIES = [10, 16, 20, 23, 26, 33]
@@ -76,14 +76,14 @@ DATA = np.array([-1.6, -1.1, -0.9, 0.2, 1.1, 1.5, 1.6, 2.4])
 def against_nuts(model, quantities):
     ours = sample(model, draws=4000)
     with model:
-        nuts = sample(model, step=pm.NUTS(target_accept=0.9), draws=1200, tune=400)
+        nuts = sample(model, step=pm.NUTS(target_accept=0.9, **COMPILED), draws=1200, tune=400)
     assert "n_clusters" not in nuts.sample_stats
     assert_same_means(
         *(np.column_stack([flat(q) for q in quantities(idata)]) for idata in (ours, nuts))
     )
 
 
-def test_against_nuts(compiled):
+def test_against_nuts():
     def quantities(idata):
         draws = idata.posterior
         logs = [np.log(draws[name]) for name in ("concentration", "scale", "mean_strength")]
@@ -92,7 +92,7 @@ def test_against_nuts(compiled):
     against_nuts(hz.dp_mixture(DATA, family=hz.Normal(resolution=0.5), truncation=12), quantities)
 
 
-def test_hierarchy_against_nuts(compiled):
+def test_hierarchy_against_nuts():
     def quantities(idata):
         densities = (hz.density(idata, [-1, 0.5, 2], group) for group in ("a", "b", "new"))
         return *densities, idata.posterior["group_concentration"]
@@ -108,12 +108,12 @@ def test_hierarchy_against_nuts(compiled):
     against_nuts(model, quantities)
 
 
-def test_a_hyperparameter_that_another_step_owns(compiled):
+def test_a_hyperparameter_that_another_step_owns():
     """It must come out as if we had learned it, also where the truncation binds."""
     options = {"family": hz.Normal(0, 0.1, 3, 0.3), "discount": 0.5, "truncation": 9}
     with pm.Model() as parent:
         hz.dp_mixture(DATA, concentration=pm.Gamma("own", 3, 1), **options)
-        owned = sample(parent, draws=3000, step=pm.Slice([parent["own"]]))
+        owned = sample(parent, draws=3000, step=pm.Slice([parent["own"]], **COMPILED))
     learned = sample(hz.dp_mixture(DATA, concentration=pm.Gamma.dist(3, 1), **options), draws=3000)
     assert owned.sample_stats["truncation_binds"].mean() > 0.5
     assert_same_means(

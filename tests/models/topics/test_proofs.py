@@ -27,7 +27,7 @@ from hdpzoo.models.topics.tables import move_tables
 from hdpzoo.models.topics.top_level import Priors, update_top_level
 from hdpzoo.stats.fit import Fit
 from hdpzoo.stats.snapshots import read_snapshots
-from tests.fits import assert_same_run
+from tests.fits import COMPILED, assert_same_run
 from tests.proofs import (
     assert_frequencies,
     assert_means,
@@ -248,7 +248,7 @@ def test_the_prior_predictive_is_the_franchise():
 
 
 @pytest.mark.parametrize("name", HYPERPARAMETERS)
-def test_a_hyperparameter_sampled_by_another_step_has_the_same_posterior(name, compiled):
+def test_a_hyperparameter_sampled_by_another_step_has_the_same_posterior(name):
     def draws(prior, seed):
         options = HYPERPARAMETERS | {name: prior, "vocabulary": range(N_WORDS), "truncation": 25}
         hz.hdp_topics([[0] * 6, [1] * 5 + [0], [2] * 4], **options)
@@ -256,7 +256,7 @@ def test_a_hyperparameter_sampled_by_another_step_has_the_same_posterior(name, c
         return np.c_[np.log(idata.posterior[name][0]), idata.sample_stats["n_clusters"][0]]
 
     def step(prior):
-        return pm.Slice([prior]) if prior.name else None
+        return pm.Slice([prior], **COMPILED) if prior.name else None
 
     with pm.Model():
         ours = draws(pm.Gamma.dist(3, 4), 7)

@@ -144,7 +144,7 @@ def test_coherence_is_gensims_npmi_over_whole_documents(bars_fit):
 
 
 def test_an_empty_document_keeps_its_row():
-    idata = sample([["a"], [], ["b"]], draws=20, smoothing=0.01, group_concentration=0.1)
+    idata = sample([["a"] * 5, [], ["b"] * 5], draws=20, smoothing=0.01, group_concentration=0.1)
     shares, topics = hz.document_topics(idata), hz.topics(idata)
     assert shares.index.tolist() == [0, 1, 2]
     np.testing.assert_allclose(shares.sum(axis=1), 1)

@@ -90,7 +90,9 @@ class MarkovChain(ABC):
         That gain is the expected squared jumping distance (Pasarica and Gelman 2010).
         """
         work = self._attempt_work()
-        gains = (self.tallies[:, CHANGED] + 1) / (work * (self.tallies[:, ATTEMPTS] + 1))
+        changes, attempts = self.tallies[:, CHANGED] + 1, self.tallies[:, ATTEMPTS] + 1
+        changes[0] += attempts[0]  # the main move changes the parameters, even if no label
+        gains = changes / (work * attempts)
         least = max(math.sqrt(OPENING_WORK / work[0]), LEAST_EFFORT)
         efforts = np.clip(gains / gains[0], least, max(least, MOST_EFFORT))
         self.rates[1:] = (efforts * work[0] / work)[1:]

@@ -41,7 +41,7 @@ CUMULATIVE, KNOT_STEP = TABLE + N_KNOTS, 2 * REACH / (N_KNOTS - 1)
 # A record holds the count, these moments of each column for `log_surrogate`, and then the atom.
 PRESENT, SUM, SQUARES, N_MOMENTS = 1, 2, 3, 3
 
-N_QUANTILES = 16  # the cells that stand for a large cluster until its mode is near
+RUNS = 2  # about so many times √n cells stand for a cluster of n in its Laplace approximation
 DIFFERENCE = 0.1  # the step of the finite differences, in conditional standard deviations
 PLAIN = "FAST_COMPILE"  # these graphs run once
 IMPOSSIBLE = (
@@ -152,17 +152,19 @@ def _approximate(
         u = _unbounded(atom[j + p * rows.shape[1]], own[p, LOWER], own[p, UPPER])
         point[p], steps[p] = math.asinh((u - own[p, CENTER]) / own[p, SPREAD]), DIFFERENCE
     cells.sort()
-    if n > 2 * N_QUANTILES:
-        quantiles, shares = np.empty(N_QUANTILES), np.empty(N_QUANTILES)
-        for i in range(N_QUANTILES):
-            quantiles[i], shares[i] = cells[int((i + 0.5) * n / N_QUANTILES)], n / N_QUANTILES
-        _climb(Posterior(own, quantiles, shares, parameters, steps), mode)
+    # Runs of sorted cells stand as their middle one, and are shorter towards the ends.
+    n_runs = min(n, int(RUNS * math.sqrt(n + 16)))
+    middles, lengths, start = np.empty(n_runs), np.empty(n_runs), 0
+    for i in range(n_runs):
+        stop = i + 1 + round((n - n_runs) * math.sin(math.pi / 2 * (i + 1) / n_runs) ** 2)
+        middles[i], lengths[i], start = cells[(start + stop - i % 2) // 2], stop - start, stop
+    proposal = _climb(Posterior(own, middles, lengths, parameters, steps), mode)
     for i in range(n):
         n_distinct += i == 0 or cells[i] != cells[n_distinct - 1]
         cells[n_distinct - 1] = cells[i]
         counts[n_distinct - 1] += 1
-    posterior = Posterior(own, cells[:n_distinct], counts[:n_distinct], parameters, steps)
-    return posterior, _climb(posterior, mode), point
+    exact = Posterior(own, cells[:n_distinct], counts[:n_distinct], parameters, steps)
+    return exact, proposal, point
 
 
 @compiled

@@ -20,6 +20,7 @@ from hdpzoo.families.warps import Warp
 TURN = 2 * math.pi
 N_DIRECTIONS = 72  # among which the emptiest is sought
 SERIES_LIMIT = 25.0  # of κ, up to which I₀ is summed from its power series
+SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(9, -1, -1))
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class VonMises(NonConjugate):
     ceiling: ArrayLike | None = field(default=None, kw_only=True, repr=False)
 
     kinds = ("number",)
-    price = 16.0
+    price = 4.0
 
     def warps(self) -> list[Wrap]:
         return [Wrap(start) for start in np.asarray(self.start, float)]
@@ -111,8 +112,12 @@ class VonMises(NonConjugate):
 
     @staticmethod
     def log_density(x: float, mu: float, kappa: float) -> float:
-        """κ (cos(x − μ) − 1)."""
-        return -2 * kappa * math.sin((x - mu) / 2) ** 2
+        """κ (cos(x − μ) − 1) = −2κ sin²((x − μ) / 2), by a series that can be vectorised."""
+        half = (x - mu - TURN * np.rint((x - mu) / TURN)) / 2
+        series = 0.0
+        for coefficient in SINE:
+            series = series * half * half + coefficient
+        return -2 * kappa * (half * series) ** 2
 
     @staticmethod
     def draw(rng: Generator, mu: float, kappa: float) -> float:

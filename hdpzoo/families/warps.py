@@ -110,7 +110,8 @@ class Bounded(Warp):
         bent, slope, softness = values, 1.0, np.float64(self.softness)
         for sign, end in ((1, self.lower), (-1, self.upper)):
             if math.isfinite(end):
-                kept = -xp.expm1(-sign * (values - np.float64(end)) / softness)
+                gap = xp.minimum(sign * (values - np.float64(end)), 700 * softness)
+                kept = xp.maximum(-xp.expm1(-gap / softness), 1e-300)
                 bent, slope = bent + sign * softness * xp.log(kept), slope + (1 - kept) / kept
         return bent, slope
 

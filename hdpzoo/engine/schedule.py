@@ -27,7 +27,7 @@ RETUNE_EVERY, MEMORY = 10, 0.8  # draws or sweeps, and the part of the tallies t
 # A draw's work is at least what it takes to record one, and at most √(BUDGET · a sweep's work).
 LEAST_WORK, BUDGET = 200_000, 4_000_000
 CHEAP_WORK = 600_000  # the most that is spent for the sake of inner counts
-USUAL_DRAWS = 1400  # a shorter run may spend more of that budget on each, up to a sweep
+USUAL_DRAWS = 1200  # a shorter run may spend more of that budget on each, up to a sweep
 TARGET_TIME = 2.2  # the autocorrelation time at which 1,000 draws seldom fail R-hat by chance
 SHORTEST_WINDOW = 40
 BATCH_WORK = 20_000_000

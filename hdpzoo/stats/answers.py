@@ -128,7 +128,9 @@ def failures(rows: xr.Dataset) -> pd.DataFrame:
 
 def describe(failed: pd.DataFrame) -> str:
     """Rows of `failures`, in words."""
-    return ", ".join(f"{k} (R-hat {r:.3f}, ESS {ess:.0f})" for k, r, ess in failed.itertuples())
+    rhats = ("" if np.isnan(rhat) else f"R-hat {rhat:.3f}, " for rhat in failed["r_hat"])
+    rows = zip(failed.index, rhats, failed["ess"], strict=True)
+    return ", ".join(f"{name} ({rhat}ESS {ess:.0f})" for name, rhat, ess in rows)
 
 
 def warn(message: str) -> None:

@@ -77,7 +77,7 @@ def summary(idata: xr.DataTree, *, name: str | None = None, **options: Any) -> p
 
 def warn_of_failures(failed: dict[str, pd.DataFrame], remedy: str = answers.REMEDY) -> None:
     """If any group of rows has failed, say which, and which can be trusted."""
-    sound = " and the ".join(g for g, rows in failed.items() if rows.empty and g != answers.COUNTS)
+    sound = [g for g, rows in failed.items() if rows.empty and g != answers.COUNTS]
     doubts = [
         f"Do not report {'the ' * (group != answers.COUNTS)}{group}, which have not converged: "
         f"{answers.describe(rows)}."
@@ -85,6 +85,7 @@ def warn_of_failures(failed: dict[str, pd.DataFrame], remedy: str = answers.REME
         if len(rows)
     ]
     if doubts:
-        trust = f"The {sound} can be trusted." if sound else "No answer can be trusted yet."
+        trust = f"The {sound[0]} can be trusted." if sound else "No answer can be trusted yet."
+        trust += "".join(f" So can the {group}." for group in sound[1:])
         rule = f"at most {answers.MAX_RHAT}, and ESS at least {answers.MIN_ESS_PER_CHAIN} a chain"
         answers.warn(f"{trust} {' '.join(doubts)} R-hat should be {rule}. {remedy}")

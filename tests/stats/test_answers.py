@@ -54,7 +54,7 @@ def short(name):
 def test_stuck_inner_counts_leave_the_answers_trusted():
     idata = spoiled("dp_mixture", "sample_stats", "n_clusters", lambda counts: counts + 3)
     hz.log_density(idata, TABLE), hz.clusters(idata), hz.plot_density(idata)
-    trusted = "densities and predictions and the clusters can be trusted.*inner counts.*n_clusters"
+    trusted = "predictions can be trusted. So can the clusters.*inner counts.*n_clusters"
     with pytest.warns(hz.ConvergenceWarning, match=trusted):
         hz.summary(idata)
     with pytest.warns(hz.ConvergenceWarning, match="`plot_n_clusters`.*n_clusters"):

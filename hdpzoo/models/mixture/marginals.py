@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdpzoo.data.columns import Column
+from hdpzoo.data.rounding import measure
 from hdpzoo.families.base import Family
 from hdpzoo.families.heaps import Heaps
 from hdpzoo.families.ordinal import Ranks
@@ -117,6 +118,7 @@ def histogram_edges(values: np.ndarray, is_log: bool = False) -> np.ndarray:
     step, first = np.diff(distinct).min(), distinct[0]
     n_bins = np.clip(2 * np.sqrt(len(values)), 8, 70)
     if is_log:
+        step = max(step, measure(values).resolution)
         steps = np.ceil((np.geomspace(first, distinct[-1], int(n_bins / 2))[1:] - first) / step)
         return np.r_[max(first - step / 2, first / 2), first + step * (np.unique(steps) + 0.5)]
     width = step * np.ceil(np.ptp(distinct) / n_bins / step)

@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="module")
 def spare_the_collector():
     """Compilers leave millions of objects, which Python would scan again and again."""
-    gc.collect()
+    gc.collect(1)
     gc.freeze()
 
 

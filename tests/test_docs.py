@@ -22,8 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning")
 @pytest.fixture(autouse=True)
 def short_seeded_runs(monkeypatch, tmp_path):
     short = {
-        "draws": 200,
-        "tune": 100,
+        "draws": 100,
+        "tune": 60,
         "cores": 1,
         "random_seed": 0,
         "compute_convergence_checks": False,

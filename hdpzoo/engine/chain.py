@@ -63,14 +63,16 @@ class Problem(NamedTuple):
         groups = None if self.groups is None else self.groups[units]
         return self._replace(values=self.values[units], groups=groups)
 
-    def seeded(self, n_clusters: int, rng: Generator, team: Team) -> "MixtureChain":
+    def seeded(
+        self, n_clusters: int, rng: Generator, team: Team, may_merge: bool = True
+    ) -> "MixtureChain":
         labels = seed_partition(self.values, min(n_clusters, MAX_CLUSTERS // 2), rng)
         chain = MixtureChain(self, labels, rng, team)
         if self.product.learned:
             # A base measure that has not yet learned the clusters' scale would dissolve them.
             chain.draw_parameters(SETTLING_SWEEPS)
             # So would a wide table's, unless the pieces of one cluster can merge first.
-            chain.draw_parameters(SETTLING_SWEEPS, split_merges=chain.n_clusters / 2)
+            chain.draw_parameters(SETTLING_SWEEPS, split_merges=may_merge * chain.n_clusters / 2)
         return chain
 
     def continued(self, earlier: "MixtureChain", rng: Generator, team: Team) -> "MixtureChain":

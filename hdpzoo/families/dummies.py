@@ -68,7 +68,8 @@ class Dummies(Dirichlet):
     def logp(self, scope: Scope, values: TensorVariable, *parameters: TensorVariable) -> Any:
         total = 0.0
         for (own, levels), has_rest in zip(self._spans(), self.has_rest, strict=True):
-            cells = pt.pad(values[:, own], ((0, 0), (0, int(has_rest))), constant_values=np.nan)
+            rest = pt.full((values.shape[0], int(has_rest)), np.nan, dtype="float64")
+            cells = pt.concatenate([values[:, own], rest], axis=1)
             ones = pt.eq(cells, 1)
             is_first = ones & pt.eq(pt.cumsum(ones.astype("int64"), axis=1), 1)
             allowed = pt.where(ones.any(axis=1, keepdims=True), is_first, pt.isnan(cells))

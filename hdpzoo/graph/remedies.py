@@ -72,6 +72,8 @@ def _pass_families(own: Json, saved: Json, is_strict: bool) -> str:
     names = Schema.from_json(saved["schema"]).names
     public = {name.lower(): f"hz.{name}" for name in sys.modules["hdpzoo"].__all__}
     entries, n_needed = [], 0
+    # A regression's numeric covariates have defaults of their own, which `hz.Normal()` would lose.
+    in_full = "normal" if saved["blocks"][-1]["family"].endswith("_response") else None
     for block, in_its_place in zip_longest(saved["blocks"], own["blocks"][: len(saved["blocks"])]):
         family, settings = block["family"], block["settings"]
         if family not in public and not block.get("module"):
@@ -82,10 +84,7 @@ def _pass_families(own: Json, saved: Json, is_strict: bool) -> str:
                     name: settings.get(name)
                     for name in sorted(keys_of(settings, other["settings"], is_strict))
                     if not agree(settings.get(name), other["settings"].get(name), is_strict)
-                    or (
-                        block["family"] == "normal"
-                        and saved["blocks"][-1]["family"].endswith("_response")
-                    )
+                    or family == in_full
                 }
         listed = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         columns = tuple(names[j] for j in block["positions"])

@@ -100,7 +100,7 @@ class MixtureSampler(Sampler):
         if chain.previous:
             started = MixtureChain.from_draw(problem, chain.previous, rng, chain.team)
         elif chain.initial_clusters:
-            started = problem.seeded(chain.initial_clusters, rng, chain.team)
+            started = problem.seeded(chain.initial_clusters, rng, chain.team, may_merge=False)
         else:
             started = staged_start(problem, dispersed(typical, chain.number), rng, chain.team)
         started.set_rates(self.pilot.rates)

@@ -78,8 +78,11 @@ def test_a_grouped_table_of_every_type_goes_through_pymc():
     idata = sample(model, draws=50)
     assert {"mu", "cov", "rate", "bernoulli_p", "categorical_p"} < set(idata.posterior)
     pm.compute_log_likelihood(idata, model=model, progressbar=False)
-    ours = np.log(hz.density(idata, table, np.arange(30) % 3))
-    assert idata.log_likelihood["y"].values == pytest.approx(ours.values, abs=0.05)
+    # Without `leftover_mass`, the results take the last atom as drawn, as PyMC does.
+    plain = idata.copy()
+    plain["sample_stats"] = idata.sample_stats.to_dataset().drop_vars(["leftover_mass", "overflow"])
+    ours = np.log(hz.density(plain, table, np.arange(30) % 3))
+    assert idata.log_likelihood["y"].values == pytest.approx(ours.values, abs=1e-6)
     drawn = pm.sample_posterior_predictive(
         idata, model=model, progressbar=False
     ).posterior_predictive["y"]

@@ -12,7 +12,12 @@ import hdpzoo as hz
 from tests.saved.cases import CASES, answers
 
 FOLDER = Path(__file__).parent / "0.2.0"
-CHANGED_DEFAULTS = {"bounds", "family", "orthogonal"}
+CHANGED_DEFAULTS = {
+    "mixture": {"family"},
+    "mixture_of_dummies": {"family"},
+    "regression": {"bounds", "family", "orthogonal"},
+    "hmm": {"family"},
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::hdpzoo.ConvergenceWarning")
 
@@ -43,4 +48,4 @@ def test_a_run_goes_on_under_its_own_prior_with_what_the_refusals_say_to_pass(ca
             assert advice.keys().isdisjoint(options)
             options |= advice
     assert whole.posterior.sizes["draw"] == 33
-    assert options.keys() <= CHANGED_DEFAULTS
+    assert options.keys() == CHANGED_DEFAULTS.get(case, set())

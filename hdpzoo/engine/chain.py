@@ -185,13 +185,13 @@ class MixtureChain(MarkovChain):
         """
         product, blocks = self.problem.product, self.components.blocks
         values = product.check(values, "values")
-        pairs = list(zip(product.blocks, self.components.arrays, strict=True))
-        if not all(np.array_equal(np.isnan(b.read(values)), np.isnan(a.values)) for b, a in pairs):
+        parts = [block.read(values) for block in product.blocks]
+        pairs = list(zip(parts, self.components.arrays, strict=True))
+        if not all(np.array_equal(np.isnan(part), np.isnan(own.values)) for part, own in pairs):
             raise ValueError("`values` must keep its shape, and its missing cells their places.")
-        for block, arrays in pairs:
-            arrays.values[:] = block.read(values)
-            known = arrays.rows[:, : len(block.positions)]
-            np.copyto(known, arrays.values, where=~np.isnan(arrays.values))
+        for part, arrays in pairs:
+            arrays.values[:] = part
+            np.copyto(arrays.rows, part, where=~np.isnan(part))
         components.complete(blocks, self.n_clusters, self.seating.labels, self.rng)
         components.tally(blocks, self.n_clusters + 1, self.seating.labels)
 

@@ -35,7 +35,8 @@ type FamilyLike = Family | str | Mapping[Any, Family | str] | None
 MAX_JOINT_COLUMNS = 16
 MIN_ROWS_PER_JOINT_COLUMN = 3
 MOST_LINES = 10  # that a factory logs
-OVERDISPERSION = 2.0  # the multiple of a Poisson's variance that brings a hint
+# The multiple of a Poisson's variance that brings a hint, and the columns that are looked at.
+OVERDISPERSION, MOST_JUDGED = 2.0, 10
 
 BY_TYPE = {
     Normal: "numbers",
@@ -234,7 +235,7 @@ def announce(product: Product, reasons: Mapping[str, str]) -> None:
 
 def _hint_at_overdispersion(columns: Sequence[Column], values: np.ndarray) -> None:
     """2√(x + 3/8) has a variance of one under any Poisson (Anscombe 1948)."""
-    for column, cells in zip(columns[:MOST_LINES], values.T, strict=False):
+    for column, cells in zip(columns[:MOST_JUDGED], values.T, strict=False):
         roots = np.sort(2 * np.sqrt(cells[~np.isnan(cells)] + 3 / 8))
         [ratio] = fit_normals(roots[None, spread(len(roots), 1000)], np.ones(1), 6)[1]
         if ratio > OVERDISPERSION and len(roots) >= 30:

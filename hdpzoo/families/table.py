@@ -6,6 +6,7 @@ import pandas as pd
 
 from hdpzoo.families.heaps import Heaps
 from hdpzoo.families.product import Product
+from hdpzoo.families.regression_base import Response
 from hdpzoo.stats.fit import fit_or_model
 
 
@@ -41,11 +42,9 @@ def column_families(source: Any, *, name: str | None = None) -> pd.DataFrame:
     families: dict[str, str] = {}
     for block in product.blocks:
         # A response's other columns are its offset and its terms.
-        is_response = block.family.name.endswith("_response") and not block.family.module
+        own = block.columns[:1] if isinstance(block.family, Response) else block.columns
         if not isinstance(block.family, Heaps):
-            families |= {
-                c.name: block.family.name for c in block.columns[: 1 if is_response else None]
-            }
+            families |= {column.name: block.family.name for column in own}
     reasons, ranges = fit.spec.get("reasons", {}), product.bounded
     names = [name for name in dict.fromkeys(product.schema.names) if name in families]
     rows = [(families[name], str(ranges.get(name, "")), reasons.get(name, "")) for name in names]

@@ -8,6 +8,7 @@ from pymc.pytensorf import extract_obs_data
 from pytensor.tensor import TensorVariable
 
 from hdpzoo.families.base import Scope
+from hdpzoo.families.heaps import Heaps
 from hdpzoo.families.product import Block, Product
 from hdpzoo.graph.builder import Builder
 
@@ -47,7 +48,7 @@ class ProductGraph:
             is_complete = not np.isnan(extract_obs_data(values)).any()
         except TypeError:
             is_complete = False
-        is_complete &= not any(warp.heaps for warp in self.product.bounded.values())
+        is_complete &= not any(isinstance(block.family, Heaps) for block in self.product.blocks)
         latent = sum(
             block.family.logp(scope._replace(is_complete=is_complete), part, *own)
             for block, scope, part, own in self.parts(values, parameters)
